@@ -1,0 +1,104 @@
+"""What an FMU declares about itself, in one shape for FMI 1, 2 and 3."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`value in SI = factor·value + offset`."""
+
+    name: str
+    exponents: tuple[int, ...] | None = None
+    """Of kg, m, s, A, K, mol, cd and rad; None where only the name is known."""
+    factor: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    reference: int
+    type: str
+    """The FMI 3 name: Float64, Float32, Int8 to UInt64, Boolean, Enumeration, String, Binary or Clock."""
+    causality: str
+    """As in FMI 2 and 3: parameter, calculatedParameter, structuralParameter, input, output, local or independent."""
+    variability: str
+    """As in FMI 2 and 3: constant, fixed, tunable, discrete or continuous."""
+    initial: str | None = None
+    """exact, approx or calculated, with the standard's default filled in."""
+    start: str | None = None
+    """As written in the description; an array's elements are separated by spaces."""
+    description: str = ""
+    unit: Unit | None = None
+    relative: bool = False
+    """A difference, such as a temperature rise, to which a unit's offset does not apply."""
+    minimum: float | None = None
+    maximum: float | None = None
+    nominal: float | None = None
+    dimensions: tuple[int | str, ...] = ()
+    """Of an FMI 3 array: each a size, or the name of the structural parameter that gives it."""
+    items: dict[str, int] = field(default_factory=dict, compare=False)
+    """An enumeration's values by name."""
+    depends_on: frozenset[str] | None = None
+    """The inputs that an output depends on directly; None where the FMU does not say, which means all."""
+    initially_depends_on: frozenset[str] | None = None
+    """The same during initialisation."""
+
+    @property
+    def is_real(self) -> bool:
+        return self.type in ("Float64", "Float32")
+
+
+@dataclass(frozen=True)
+class Interface:
+    """One way to run an FMU: co-simulation or Model Exchange."""
+
+    identifier: str
+    variable_step: bool = True
+    saves_state: bool = False
+    single_instance: bool = False
+    directional_derivatives: bool = False
+    needs_completed_step: bool = True
+    fixed_step: float | None = None
+    """FMI 3's fixedInternalStepSize."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    start: float | None = None
+    stop: float | None = None
+    step: float | None = None
+    tolerance: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    path: Path
+    fmi: int
+    name: str
+    token: str
+    """The GUID or instantiation token."""
+    tool: str
+    summary: str
+    variables: dict[str, Variable]
+    co_simulation: Interface | None
+    model_exchange: Interface | None
+    scheduled_execution: bool
+    experiment: Experiment
+    states: tuple[str, ...]
+    """The continuous states' names, in the order of the state vector (an FMI 3 array counts once)."""
+    event_indicators: tuple[str, ...] | int
+    """Their names in FMI 3, where arrays decide the count; otherwise the count."""
+    platforms: tuple[str, ...]
+    """The folders under `binaries`."""
+    has_sources: bool
+    solver: tuple[str, float] | None = None
+    """The fixed-step method (euler or rk4) and step that the FMU's annotation asks for in Model Exchange."""
+
+    def with_causality(self, *causalities: str) -> list[Variable]:
+        return [variable for variable in self.variables.values() if variable.causality in causalities]
+
+    @property
+    def from_openmodelica(self) -> bool:
+        return self.tool.startswith("OpenModelica")

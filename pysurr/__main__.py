@@ -1,0 +1,3 @@
+from pysurr.cli.app import main
+
+main()

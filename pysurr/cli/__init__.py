@@ -1,0 +1,1 @@
+"""Parses arguments, calls the API and prints."""

@@ -1,0 +1,58 @@
+"""What the commands share: progress display and NAME=VALUE options."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cosim.errors import InputError
+from cosim.progress import Progress
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """A bar on a terminal; elsewhere one line per activity, so that logs stay short."""
+    if not sys.stderr.isatty():
+        announced: set[str] = set()
+
+        def announce(activity: str, fraction: float | None) -> None:
+            if activity not in announced:
+                announced.add(activity)
+                print(activity, file=sys.stderr, flush=True)
+
+        yield announce
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    label = progress.TextColumn("{task.description}", markup=False)
+    columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+
+        def show(activity: str, fraction: float | None) -> None:
+            if not bar.tasks or bar.tasks[0].description != activity:
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                bar.add_task(activity, total=None)
+            if fraction is not None:
+                bar.update(bar.task_ids[0], total=1.0, completed=fraction)
+
+        yield show
+
+
+def assignments(option: str, items: list[str] | None) -> dict[str, str]:
+    """Repeated `NAME=VALUE` options as a mapping. Values stay text until the variable's type is known."""
+    pairs = [item.partition("=") for item in items or []]
+    for name, equals, _ in pairs:
+        if not equals or not name.strip():
+            raise InputError(f"{option} '{name}' needs the form NAME=VALUE.")
+    return {name.strip(): value for name, _, value in pairs}
+
+
+def value_range(option: str, name: str, text: str) -> tuple[float, float]:
+    """The `LO:HI` part of an option such as `--input f=-10:10`."""
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise InputError(f"{option} {name}={text} needs a range of the form LO:HI, such as {name}=-10:10.") from None
+    return low, high
