@@ -1,0 +1,1 @@
+"""Identifies surrogates from simulations and logs."""

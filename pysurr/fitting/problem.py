@@ -1,0 +1,120 @@
+"""What every family of surrogates is given, and what it gives back.
+
+A family is a module `pysurr.fitting.NAME` with a generator `candidates(job: Job) -> Iterator[Surrogate]`. It works in
+rounds whose content depends only on the job's data and seed, never on the clock, and yields its best surrogate after
+each round (every few seconds at most). The search scores what is yielded, keeps the best, and stops asking when the
+error has stopped falling, the tolerance is met or the time is up. A family returns when it has nothing more to try.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pysurr.surrogates.definition import Surrogate
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One record in engineering units, a row per step.
+
+    Row k holds the input that is applied from k·step to (k + 1)·step, and the output read at k·step with that input
+    already set. Runs may differ in length.
+    """
+
+    inputs: np.ndarray
+    outputs: np.ndarray
+    parameters: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """`scaled = (value - centre) / spread`, with the channels on the last axis."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @staticmethod
+    def of(records: Sequence[np.ndarray]) -> "Scale":
+        """To zero mean and unit variance; a constant channel is only centred."""
+        rows = np.concatenate(records)
+        return Scale(rows.mean(axis=0), np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1.0))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.centre) / self.spread
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    step: float
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    parameters: tuple[str, ...]
+    training: Sequence[Run]
+    validation: Sequence[Run]
+    """For choosing among candidates, never for training. The test runs are kept from the families altogether."""
+    known_start: bool
+    """True for an FMU: every run begins in the same state (which may depend on the parameters, and need not be at
+    rest), the data are free of noise, and the surrogate must start there. False for logs: each run begins in a state
+    of its own, and a free run is scored after its state has been estimated from its first `warm_up` rows."""
+    feedthrough: np.ndarray
+    """Outputs by inputs, True where row k of the output may depend on row k of the input. Nowhere else may it."""
+    warm_up: int = 0
+
+    @cached_property
+    def input_scale(self) -> Scale:
+        return Scale.of([run.inputs for run in self.training])
+
+    @cached_property
+    def output_scale(self) -> Scale:
+        return Scale.of([run.outputs for run in self.training])
+
+    @cached_property
+    def parameter_scale(self) -> Scale:
+        return Scale.of([run.parameters[None] for run in self.training])
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """`x' = a·x + b·u + drift` and `y = c·x + d·u + offset` over one step, in the problem's scaled inputs and outputs.
+
+    No pole lies outside the unit circle. The states are of order one on the training runs. Parameters are ignored.
+    """
+
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+    d: np.ndarray
+    drift: np.ndarray
+    offset: np.ndarray
+    start: np.ndarray
+    """The state at row 0 (of the first training run, where the start is not known)."""
+    error: float = np.inf
+    """As `Job.score` would give it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    problem: Problem
+    seed: int
+    linear: LinearModel
+    """The best linear model."""
+    linear_by_order: dict[int, LinearModel]
+    """The best one of each order that was tried."""
+    score: Callable[[Surrogate], float]
+    """NRMSE in percent of the worst output, running free on the validation runs; infinite if it diverges."""
+    seconds_left: Callable[[], float]
+    """Only for giving up inside a long round: what a round computes must not depend on it."""
+    target: float | None = None
+    """The score that is good enough, where the user has named one."""
+    more_runs: Callable[[Surrogate], Sequence[Run]] = lambda surrogate: ()
+    """Simulates new training runs like those on which the surrogate is worst. Logs give none."""
+    closed_loop_score: Callable[[Surrogate], float] | None = None
+    """As `score`, with the surrogate in the user's scenario in place of the original, where there is a scenario."""
+
+
+Family = Callable[[Job], Iterator[Surrogate]]
