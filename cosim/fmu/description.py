@@ -44,6 +44,12 @@ class Variable:
     """The inputs that an output depends on directly; None where the FMU does not say, which means all."""
     initially_depends_on: frozenset[str] | None = None
     """The same during initialisation."""
+    negated: bool = False
+    """An FMI 1 negated alias: its value is minus (if Boolean, not) the one behind its reference."""
+    alias_of: str | None = None
+    """For an FMI 3 alias, the variable that it is another name for. Dependencies use that variable's name."""
+    clocked: bool = False
+    """It has a value only when an FMI 3 clock ticks."""
 
     @property
     def is_real(self) -> bool:
