@@ -1,0 +1,3 @@
+within PySurr;
+package Reference "The models that `pysurr build NAME` exports"
+end Reference;

@@ -1,0 +1,30 @@
+within PySurr;
+package Units "SI quantities"
+  type Acceleration = Real(unit = "m/s2");
+  type Angle = Real(unit = "rad", displayUnit = "deg");
+  type AngularAcceleration = Real(unit = "rad/s2");
+  type AngularVelocity = Real(unit = "rad/s");
+  type Area = Real(unit = "m2", min = 0);
+  type Damping = Real(unit = "N.s/m");
+  type Density = Real(unit = "kg/m3", min = 0);
+  type Force = Real(unit = "N");
+  type Inertia = Real(unit = "kg.m2", min = 0);
+  type Length = Real(unit = "m");
+  type Mass = Real(unit = "kg", min = 0);
+  type Modulus = Real(unit = "Pa", min = 0);
+  type Pressure = Real(unit = "Pa", displayUnit = "bar", nominal = 1e6);
+  type Rate = Real(unit = "1/s");
+  type Ratio = Real(unit = "1");
+  type SecondMomentOfArea = Real(unit = "m4", min = 0);
+  type Stiffness = Real(unit = "N/m");
+  type Time = Real(unit = "s");
+  type Torque = Real(unit = "N.m");
+  type Velocity = Real(unit = "m/s");
+  type Voltage = Real(unit = "V");
+  type Volume = Real(unit = "m3", min = 0);
+  type VolumeFlow = Real(unit = "m3/s", nominal = 1e-4);
+
+  constant Real pi = 3.141592653589793;
+  constant Angle degree = pi/180;
+  constant Pressure bar = 1e5;
+end Units;

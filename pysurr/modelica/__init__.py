@@ -1,0 +1,1 @@
+"""Exports Modelica models as FMUs, through OpenModelica."""

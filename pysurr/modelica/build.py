@@ -1,0 +1,120 @@
+"""Exports Modelica models as FMUs, and keeps them in a cache."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from cosim.files import PathLike, cache_folder, replacing, writable
+from cosim.progress import Progress, silent
+from pysurr.locking import exclusively
+from pysurr.modelica import binary, packaging, reference
+from pysurr.modelica.external import ExternalCode, external_code
+from pysurr.modelica.omc import Omc, find
+from pysurr.modelica.request import Request, request
+from pysurr.modelica.translate import translate
+
+_READS_OTHER_FILES = re.compile(rb"\b(external|loadResource|uriToFilename)\b")
+
+
+def build(
+    source: PathLike,
+    *,
+    model: str | None = None,
+    library: PathLike | Iterable[PathLike] = (),
+    values: Mapping[str, object] | None = None,
+    output: PathLike | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Export a Modelica model as an FMI 2 FMU, for Model Exchange and for co-simulation with CVODE.
+
+    `source` is a reference model's name, a .mo file or a package's folder, and `model` the class in it, needed only
+    where there are several. `library` gives the libraries that it uses. `values` changes parameters, structural ones
+    too. `output` is the file to write, or an existing folder to write NAME.fmu into. Returns that file; without an
+    `output`, the FMU in the cache, which must not be changed.
+    """
+    wanted = request(source, model, library, values or {})
+    if output is not None and not Path(output).is_dir():
+        writable(output, *wanted.modelica_files())
+    cached = _cached(find(progress), wanted, progress)
+    if output is None:
+        return cached
+    path = Path(output, cached.name) if Path(output).is_dir() else Path(output)
+    with replacing(path) as draft:
+        shutil.copyfile(cached, draft)
+    return path
+
+
+def build_all(output: PathLike = "fmus", *, progress: Progress = silent) -> list[Path]:
+    """Export every reference model into the folder `output`, in parallel."""
+    paths = [writable(Path(output, f"{name}.fmu")) for name in reference.CLASSES]
+    find(progress)
+    activity = f"Building {len(paths)} models"
+    progress(activity, 0.0)
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        for count, job in enumerate(as_completed(pool.submit(build, path.stem, output=path) for path in paths), 1):
+            job.result()
+            progress(activity, count / len(paths))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return paths
+
+
+def _cached(omc: Omc, wanted: Request, progress: Progress) -> Path:
+    """An FMU is stored under a digest of its generated code, so that edits which do not reach it cost no compiling.
+
+    A shortcut, named by a digest of all the Modelica text, spares even the translation when nothing was edited.
+    """
+    cache = cache_folder("modelica")
+    shortcut = cache / f"{_key(omc, wanted.fingerprint())}.shortcut"
+    with exclusively(shortcut, "Waiting for another process to build the same model", progress):
+        if shortcut.exists() and (fmu := cache / shortcut.read_text()).is_file():
+            return fmu
+        with tempfile.TemporaryDirectory(prefix="pysurr-") as folder:
+            fmu, is_all_modelica = _build(omc, wanted, Path(folder).resolve(), progress)
+        # Files edited during the build would pair the old text with the new FMU.
+        if is_all_modelica and shortcut.stem == _key(omc, wanted.fingerprint()):
+            with replacing(shortcut) as draft:
+                draft.write_text(fmu.relative_to(cache).as_posix())
+    return fmu
+
+
+def _build(omc: Omc, wanted: Request, folder: Path, progress: Progress) -> tuple[Path, bool]:
+    """The FMU in the cache, and whether it follows from the request's Modelica text alone."""
+    progress(f"Translating {wanted.name or wanted.model or wanted.source.name}", None)
+    libraries = binary.library_folder(omc)
+    translation = translate(omc, wanted, folder, compiled=libraries is None)
+    packed = folder / f"{translation.name}.fmu"
+    if libraries is None:
+        content = hashlib.sha256(packed.read_bytes()).hexdigest()
+    elif external := external_code(translation, libraries):
+        # Only the compiler knows which of the user's files go in, so these are compiled every time.
+        packaging.tidy(omc, translation)
+        binary.add_binary(omc, translation, external, progress)
+        packaging.pack(translation.tree, packed)
+        content = hashlib.sha256(packed.read_bytes()).hexdigest()
+    else:
+        content = packaging.tidy(omc, translation)
+    fmu = cache_folder("modelica") / _key(omc, content) / packed.name
+    if not fmu.exists():
+        if not packed.exists():
+            binary.add_binary(omc, translation, ExternalCode(), progress)
+            packaging.pack(translation.tree, packed)
+        with replacing(fmu) as draft:
+            shutil.copyfile(packed, draft)
+    known = wanted.modelica_files()
+    is_closed = set(known) >= {file.resolve() for file in translation.loaded}
+    return fmu, is_closed and not any(_READS_OTHER_FILES.search(file.read_bytes()) for file in known)
+
+
+def _key(omc: Omc, content: str) -> str:
+    """Covers what is built, and what builds it."""
+    builder = b"".join(
+        Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("translate", "binary", "packaging")
+    )
+    return hashlib.sha256(f"{omc} {content}".encode() + builder).hexdigest()[:24]
