@@ -64,6 +64,14 @@ class Problem:
     feedthrough: np.ndarray
     """Outputs by inputs, True where row k of the output may depend on row k of the input. Nowhere else may it."""
     warm_up: int = 0
+    idle: Run | None = None
+    """The original from its start with all inputs and parameters held at their start values. Logs have none."""
+    rest_inputs: np.ndarray | None = None
+    """The inputs under which the original stays at its start for every parameter value, if there are such."""
+    start_follows_inputs: bool = False
+    """Whether the start state depends on the inputs of row 0, as in an FMU that initialises in a steady state."""
+    joined: Sequence[Run] = ()
+    """Of logs: the training and validation rows in unbroken runs, for a last refit where rows are scarce."""
 
     @cached_property
     def input_scale(self) -> Scale:
