@@ -122,9 +122,11 @@ class Surrogate:
         for port in self.ports:
             if not math.isfinite(port.start):
                 raise InputError(f"The start value of '{port.name}' is {port.start}. Give a finite number.")
-        for name in self.envelope:
+        for name, (low, high) in self.envelope.items():
             if name not in port_names:
                 raise unknown_name("port", name, port_names, "the envelope")
+            if not -math.inf < low <= high < math.inf:
+                raise InputError(f"The trained range of '{name}' is {low} to {high}. Give finite limits in order.")
 
     @property
     def ports(self) -> tuple[Port, ...]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import casadi
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import expm, matrix_balance
 
 from cosim.errors import InputError, unknown_name
 from pysurr.surrogates.definition import Surrogate, names
@@ -74,11 +73,10 @@ def _next_state(traced: Symbolic) -> casadi.SX:
     step = traced.surrogate.step
     if not traced.surrogate.continuous or not traced.x.numel():
         return traced.evolve
-    if traced.affine is None:
+    if traced.shortest_increment is None:
         return traced.runge_kutta(step)
-    states, size = traced.affine.shape
-    balanced, (scale, _) = matrix_balance(
-        np.pad(traced.affine * step, ((0, size - states), (0, 0))), permute=False, separate=True
-    )
-    transition = scale[:, None] * expm(balanced) / scale
-    return casadi.DM(transition[:states]) @ casadi.vertcat(traced.x, traced.v, 1)
+    # Squaring the transition matrix, as SciPy's expm does, costs a slow mode a digit per decade of stiffness.
+    increment, doublings = traced.shortest_increment
+    for _ in range(doublings):
+        increment = 2 * increment + increment[:, : len(increment)] @ increment
+    return traced.x + casadi.DM(increment) @ casadi.vertcat(traced.x, traced.v, 1)

@@ -44,6 +44,17 @@ class Symbolic:
             return None
         return casadi.Function("affine", [variables], [casadi.horzcat(slope, self.evolve)])(0).full()
 
+    @cached_property
+    def shortest_increment(self) -> tuple[np.ndarray, int] | None:
+        """For an affine surrogate: the matrix that maps [x; v; 1] to the change of x over a time so short that
+        Euler's method is exact to rounding, and how often that time must be doubled to make one step."""
+        states = self.x.numel()
+        if not states or self.affine is None:
+            return None
+        per_step = self.affine * self.surrogate.step
+        doublings = 53 + int(np.ceil(np.log2(max(1.0, np.abs(per_step[:, :states]).sum(axis=0).max()))))
+        return np.ldexp(per_step, -doublings), doublings
+
     def runge_kutta(self, h: Any) -> Any:
         """The state after one classical Runge-Kutta step of length `h`, with the knowns held."""
         derivative = casadi.Function("derivative", [self.x, self.v], [self.evolve])
