@@ -50,7 +50,7 @@ def pythonfmu_files(identifier: str, package: dict[str, bytes]) -> dict[str, byt
         f"resources/{identifier}.py": render("loader.py.jinja", identifier=identifier).encode(),
         **{f"resources/{identifier}_code/{name}": content for name, content in package.items()},
         **{f"resources/pythonfmu/{path.name}": path.read_bytes() for path in sorted(home.glob("*.py"))},
-        **{"documentation/licenses/pythonfmu.txt": path.read_binary() for path in licences},
+        **{f"documentation/licenses/pythonfmu/{path.name}": path.read_binary() for path in licences},
     }
     for binary in sorted(home.glob("resources/binaries/*/*")):
         files[f"binaries/{binary.parent.name}/{identifier}{binary.suffix}"] = binary.read_bytes()

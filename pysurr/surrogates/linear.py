@@ -1,8 +1,8 @@
 """Linear state space with offsets, continuous or discrete in time.
 
-    dx/dt or next x = A x + B v + c        y = C x + D v + d        x(0) = x0 + S p
+    dx/dt or next x = A x + B v + c        y = C x + D v + d        x(0) = x0 + S v
 
-`v` is the inputs followed by the parameters. `S` is needed only if the start depends on parameters. A zero in `D`
+`v` is the inputs followed by the parameters. `S` is needed only if the start depends on them. A zero in `D`
 means no feed-through from that input to that output.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 
 
 def start(xp: Any, m: Any, u: Any, p: Any) -> Any:
-    return m.x0 + m.S @ p if hasattr(m, "S") else m.x0
+    return m.x0 + m.S @ xp.vstack([u, p]) if hasattr(m, "S") else m.x0
 
 
 def evolve(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:

@@ -12,14 +12,14 @@ simulation's u[k] = f(u[k-1], u[k-2], u[k-3], F[k], r[k-1]). Any scaling is fold
 difference between tanh and the logistic function.
 
 The state is the past outputs in the order above, then for each input its values from lag 1 to its longest lag. It
-starts at `x0`, plus `S p` if there is an array `S`.
+starts at `x0`, plus `S [u; p]` if there is an array `S`.
 """
 
 from typing import Any
 
 
 def start(xp: Any, m: Any, u: Any, p: Any) -> Any:
-    return m.x0 + m.S @ p if hasattr(m, "S") else m.x0
+    return m.x0 + m.S @ xp.vstack([u, p]) if hasattr(m, "S") else m.x0
 
 
 def evolve(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:

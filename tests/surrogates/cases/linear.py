@@ -21,7 +21,7 @@ def oscillator():
             "D": [[0, 0, 0], [0, 2, 0]],
             "d": [0.5, 0],
             "x0": [0.3, 0, 0],
-            "S": [[0.1], [0], [0]],
+            "S": [[0, 0.2, 0.1], [0, 0, 0], [0, 0, 0]],
         },
         inputs=(Port("F", NEWTON, "Load", minimum=-250, maximum=250), Port("r", NEWTON, "Restoring force", 0.25)),
         outputs=(Port("u", MILLIMETRE, "Tip displacement"), Port("v")),
