@@ -18,6 +18,7 @@ from lxml import etree
 from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.fmu.description import Description
+from cosim.reading import unreadable
 
 MAX_ENTRIES = 100_000
 MAX_INDEX_BYTES = 24 << 20
@@ -136,11 +137,6 @@ def inner_path(name: str, archive: PathLike) -> str:
     if forward.startswith("/") or any(part == ".." or re.match("[A-Za-z]:", part) for part in parts):
         raise InputError(f"{archive} has the path '{name}', which leads outside the archive. Ask for a sound copy.")
     return "/".join(parts)
-
-
-def unreadable(path: PathLike, error: OSError) -> InputError:
-    """The error for a user's file that cannot be opened."""
-    return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")
 
 
 def read_xml(path: Path) -> etree._Element:

@@ -15,13 +15,13 @@ from lxml.etree import _Element as Element
 
 from cosim.errors import InputError
 from cosim.files import PathLike
-from cosim.fmu.archive import Archive, unreadable
-from cosim.fmu.description import Description, Experiment, Interface, Unit, Variable
+from cosim.fmu.archive import Archive
+from cosim.fmu.description import BASE_UNITS, Description, Experiment, Interface, Unit, Variable
+from cosim.reading import unreadable
 
 Fields = dict[str, Any]
 """The fields of a `Variable`, while they are being gathered."""
 
-BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
 _INTEGERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 _TYPES = {"Real": "Float64", "Integer": "Int32"} | {
     name: name for name in ("Float32", "Float64", *_INTEGERS, "Boolean", "Enumeration", "String", "Binary", "Clock")

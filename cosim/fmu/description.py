@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -10,7 +12,7 @@ class Unit:
 
     name: str
     exponents: tuple[int, ...] | None = None
-    """Of kg, m, s, A, K, mol, cd and rad; None where only the name is known."""
+    """Of the `BASE_UNITS`; None where only the name is known."""
     factor: float = 1.0
     offset: float = 0.0
 

@@ -1,0 +1,30 @@
+"""What the readers of users' files share."""
+
+from pathlib import Path
+
+from cosim.errors import InputError
+from cosim.files import PathLike
+
+
+def unreadable(path: PathLike, error: OSError) -> InputError:
+    """The error for a file that cannot be opened."""
+    return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """A text file in UTF-8, or as Windows programs save it."""
+    from charset_normalizer import from_bytes
+
+    try:
+        with path.open("rb") as file:
+            # The size of a pipe is unknown until it has been read.
+            content = b"" if (size := path.stat().st_size) > max_bytes else file.read(size or max_bytes + 1)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if max(size, len(content)) > max_bytes:
+        raise InputError(f"{path} is too large: the limit for this kind of file is {max_bytes >> 20} MiB. Split it.")
+    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    text = str(min(readings, key=lambda reading: reading.encoding != "utf_8", default="\0"))
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file, or is damaged. Save it as UTF-8 text.")
+    return text

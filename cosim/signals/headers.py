@@ -1,0 +1,156 @@
+"""Makes sense of the top of a table: its separator, its header row, the names, the units and the time column."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from cosim.errors import InputError
+from cosim.system.units import parse_unit
+
+MAX_TITLE_ROWS = 1000
+MAX_COLUMNS = 200_000
+_MAX_ROWS_UNDER_HEADER = 6
+_HEAD_CHARACTERS = 1 << 23
+_TIME_WORDS = "time|times|timestamp|time.?stamp|date.?time|(?:elapsed|sim|simulation|rel|relative|test|run).?time"
+_TIME_WORDS += "|time.?elapsed|zeit|temps|tiempo|tempo|tijd|tid|aika|czas"
+_BRACKETED = re.compile(r"(.*?\S)(\s*)(?:\[([^\[\]]*)\]|\((.*)\)|(?<=\s)/\s(.+))", re.DOTALL)
+_NUMBER_START = re.compile(r"\s*[+\-−]?[.,]?\d[\d.,:/eETZ+\-'’\s]*$")
+_SECOND = parse_unit("s").exponents
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    headings: list[Heading]
+    time: int
+    """The position of the time column."""
+    first_row: int
+    """The number of the first data row, counted from 1 as a spreadsheet does."""
+    offset: int
+    """Where that row starts in the text."""
+
+
+def split_unit(cell: str) -> Heading:
+    """`F [kN]` is F in kN. `y[m]` may be an FMU's name, so it stays whole but has a unit; `x[1]` and `der(s)` none."""
+    found = _BRACKETED.fullmatch(cell) if len(cell) < 500 else None
+    if found is None:
+        return Heading(cell)
+    name, space, square, *others = found.groups()
+    unit = next(text for text in (square, *others) if text is not None).strip()
+    known = parse_unit(unit).exponents is not None or unit == "-"
+    if space and (known or square is not None):
+        return Heading(name, unit)
+    indexed = unit.isdecimal() or re.search(r"(^|\.)(der|pre|previous)($|\()", name)
+    return Heading(cell, unit if known and not indexed else "")
+
+
+def bare_name(heading: Heading) -> str:
+    """The name without the unit that may be attached to it."""
+    return re.sub(rf"[\[(]\s*{re.escape(heading.unit)}\s*[\])]$", "", heading.name) if heading.unit else heading.name
+
+
+def headings(names: list[str], units: list[str]) -> list[Heading]:
+    """Columns' names and units, given the header's cells and those of a unit row."""
+    split = [split_unit(name) for name in names]
+    counts = Counter(heading.name for heading in split)
+    return [
+        Heading(name if counts[heading.name] > 1 else heading.name, unit or heading.unit)
+        for name, heading, unit in zip(names, split, units + [""] * len(names), strict=False)
+    ]
+
+
+def find_time(columns: list[Heading]) -> tuple[int, str] | None:
+    """The position and the unit of the time column: by its name, or else the first column if it has a time unit."""
+    ranked = []
+    for position, heading in enumerate(columns):
+        name, unit = bare_name(heading), heading.unit
+        if suffixed := re.fullmatch(rf"(?i:(t|{_TIME_WORDS}))(?:_| in | ?/ ?| )(\w+)", name):
+            if parse_unit(suffixed[2].lower()).exponents == _SECOND:
+                name, unit = suffixed[1], suffixed[2]
+        elif position == 0 and name.lower() in ("seconds", "milliseconds", "minutes", "hours"):
+            unit = name
+        timed = parse_unit(unit.lower()).exponents == _SECOND
+        if re.fullmatch(_TIME_WORDS, name, re.IGNORECASE):
+            ranked.append((0 if name.lower() == "time" else 1, position, unit))
+        elif name == "t" and (timed or not unit):
+            ranked.append((2, position, unit))
+        elif position == 0 and (timed or (name == "T" and not unit)):
+            ranked.append((3, position, unit))
+    return min(ranked)[1:] if ranked else None
+
+
+def find_layout(text: str, path: Path) -> Layout | None:
+    """Where the table lies in the text, or None if no separator brings a time column to light."""
+    head = text[:_HEAD_CHARACTERS]
+    lines = list(islice(io.StringIO(head), MAX_TITLE_ROWS + 2 * _MAX_ROWS_UNDER_HEADER))
+    found = [layout for separator in ";\t,|" if (layout := _layout(lines, separator))]
+    layout = max(found, key=lambda each: len(each.headings), default=None)
+    if layout and len(layout.headings) > MAX_COLUMNS:
+        raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Keep only those that are needed.")
+    return layout
+
+
+def _layout(lines: list[str], separator: str) -> Layout | None:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[list[str]] = []
+    starts = [0]  # the line on which each row starts
+    fallback: Layout | None = None
+
+    def row_at(index: int) -> list[str] | None:
+        try:
+            while len(rows) <= index:
+                rows.append([cell.strip() for cell in next(reader)])
+                starts.append(reader.line_num)
+        except (StopIteration, csv.Error):
+            return None
+        return rows[index]
+
+    index = 0
+    while (row := row_at(index)) is not None:
+        index += 1
+        if not any(row) or _NUMBER_START.match(next(cell for cell in row if cell)):
+            continue
+        names = [re.sub(r"^[#%]\s*", "", row[0]), *row[1:]]
+        below = (row_at(index + step) for step in range(_MAX_ROWS_UNDER_HEADER))
+        units = next(([_without_brackets(cell) for cell in each] for each in below if each and _is_unit_row(each)), [])
+        columns = headings(names, units)
+        if (time := find_time(columns)) is None:
+            continue
+        first = index
+        while (each := row_at(first)) is not None and (not any(each) or _is_unit_row(each) or each[0][:1] == "#"):
+            first += 1
+        columns[time[0]] = Heading(columns[time[0]].name, time[1])
+        layout = Layout(separator, columns, time[0], first + 1, sum(map(len, lines[: starts[first]])))
+        # A title block may hold a "Time" too, but not one with numbers running down beneath it.
+        following = [each for step in range(_MAX_ROWS_UNDER_HEADER) if any(each := row_at(first + step) or [])][:3]
+        numbers = [len(each) > time[0] and bool(_NUMBER_START.match(each[time[0]])) for each in following]
+        if fallback and fallback.headings == columns:
+            return fallback  # a second recording follows, which is for the reader to report
+        if numbers and all(numbers):
+            return layout
+        fallback = layout
+    return fallback
+
+
+def _without_brackets(cell: str) -> str:
+    return cell[1:-1].strip() if cell[:1] + cell[-1:] in ("[]", "()") else cell
+
+
+def _is_unit_row(row: list[str]) -> bool:
+    cells = [_without_brackets(cell) for cell in row if cell]
+    if not cells or any(_NUMBER_START.match(cell) for cell in (cells[0], *(cell for cell in cells if cell != "1"))):
+        return False
+    if any(re.fullmatch(_TIME_WORDS, cell, re.IGNORECASE) for cell in cells) or cells[0] == "t":
+        return False  # a header: t is also the tonne
+    understood = [cell == "-" or parse_unit(cell).exponents is not None for cell in cells]
+    return parse_unit(cells[0].lower()).exponents == _SECOND or 2 * sum(understood) >= len(cells)

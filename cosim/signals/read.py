@@ -1,0 +1,250 @@
+"""The one reader of tables: CSV as spreadsheets and data loggers save it, and Parquet."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cosim.errors import InputError
+from cosim.files import PathLike
+from cosim.reading import read_text, unreadable
+from cosim.signals.cells import seconds_from_stamps, typed_columns
+from cosim.signals.escaping import unescaped
+from cosim.signals.headers import MAX_TITLE_ROWS, Heading, Layout, bare_name, find_layout, find_time, headings
+from cosim.signals.table import Table
+from cosim.system.units import parse_unit
+
+MAX_CSV_BYTES = 2 << 30
+MAX_PARQUET_CELLS = 1 << 30
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    """A file's columns before they are checked."""
+
+    path: Path
+    columns: dict[str, pl.Series]
+    units: dict[str, str]
+    time: str
+    rows: np.ndarray
+    """The number by which the user finds each row."""
+
+    def place(self, name: str, position: int) -> str:
+        return f"{self.path}, row {self.rows[position]}, column '{name}'"
+
+
+def read_table(path: PathLike, *, needed: Sequence[str] | None = None, keep_gaps: bool = False) -> Table:
+    """Read a CSV or Parquet file, with its time in seconds and its other columns in the units that it states.
+
+    With `needed`, columns that match none of those variable names are left out unchecked.
+    Empty cells, NaN and infinities are refused by row, unless `keep_gaps` lets them through (empty cells as NaN).
+    """
+    file = Path(path)
+    if file.suffix.lower() in (".xlsx", ".xls", ".xlsm", ".ods"):
+        raise InputError(f"{file} is a workbook. Save its sheet as CSV.")
+    sheet = _parquet_sheet(file, needed) if file.suffix.lower() == ".parquet" else _csv_sheet(file, needed)
+    time = _seconds(sheet)
+    names = [name for name in sheet.columns if name != sheet.time]
+    columns = {name: _array(sheet, name, keep_gaps) for name in names}
+    return Table(time, columns, {name: sheet.units[name] for name in names if name in sheet.units})
+
+
+def match_columns(table: Table, names: Iterable[str]) -> dict[str, str]:
+    """For each of the variable `names` that the table has, the column that holds it.
+
+    An exact name wins, then one that differs by an attached unit (`y[m]`), then one that differs in letter case.
+    """
+    spellings: list[dict[str, list[str]]] = [{}, {}, {}]
+    for column in table.columns:
+        unit = table.units.get(column, "")
+        exact, by_unit, folded = spellings
+        exact[column] = [column]
+        others = {bare_name(Heading(column, unit)), f"{column} [{unit}]", f"{column} ({unit})"} if unit else set()
+        for spelling in others:
+            by_unit.setdefault(spelling, []).append(column)
+        for spelling in {each.casefold() for each in (column, *others)}:
+            folded.setdefault(spelling, []).append(column)
+    wanted = list(dict.fromkeys(names))
+    matched: dict[str, str] = {}
+    for level in spellings:
+        taken = set(matched.values())
+        claims: dict[str, str] = {}
+        for name in (name for name in wanted if name not in matched):
+            key = name.casefold() if level is spellings[-1] else name
+            columns = [column for column in level.get(key, ()) if column not in taken]
+            if len(columns) > 1:
+                raise InputError(f"The columns '{columns[0]}' and '{columns[1]}' could both be '{name}'. Rename one.")
+            if columns and (rival := claims.setdefault(columns[0], name)) != name:
+                raise InputError(f"The column '{columns[0]}' could be '{rival}' or '{name}'. Give it the exact name.")
+        matched |= {name: column for column, name in claims.items()}
+    return {name: matched[name] for name in wanted if name in matched}
+
+
+def select_columns(table: Table, names: Iterable[str]) -> Table:
+    """The columns that match `names`, under those names. Where a variable is itself called `y[m]`, m is no unit."""
+    matched = match_columns(table, names)
+    units = {
+        name: unit
+        for name, column in matched.items()
+        if (unit := table.units.get(column)) and not name.endswith((f"[{unit}]", f"({unit})"))
+    }
+    return Table(table.time, {name: table[column] for name, column in matched.items()}, units)
+
+
+def _no_time_column(path: Path) -> InputError:
+    return InputError(
+        f"{path} has no time column. It needs a header row, within its first {MAX_TITLE_ROWS} rows, "
+        "that names one column 'time' (or 't', or for example 'Time [ms]') and the others after their variables."
+    )
+
+
+def _sheet(
+    path: Path, heads: list[Heading], series: list[pl.Series], time: int, rows: np.ndarray, needed: Sequence[str] | None
+) -> _Sheet:
+    if not len(rows):
+        raise InputError(f"{path} has a header but no rows of data. Add at least one.")
+    units = {head.name: head.unit for head in heads if head.unit not in ("", "-")}
+    kept = {head.name for head in heads if head.name}  # a column with no name is a row index or a note
+    if needed is not None:
+        listing = Table(rows, dict.fromkeys(kept, rows), units)
+        kept = {heads[time].name, *match_columns(listing, needed).values()}
+    columns: dict[str, pl.Series] = {}
+    for head, column in zip(heads, series, strict=True):
+        if head.name in kept and not columns.setdefault(head.name, column).equals(column):
+            raise InputError(f"{path} has two different columns named '{head.name}'. Rename or remove one.")
+    return _Sheet(path, columns, units, heads[time].name, rows)
+
+
+def _parquet_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise unreadable(path, error) from None
+    try:
+        with stream, ParquetFile(stream) as file:
+            if file.metadata.num_rows * file.metadata.num_columns > MAX_PARQUET_CELLS:
+                raise InputError(f"{path} is too large: the limit is {MAX_PARQUET_CELLS:,} cells. Split it.")
+            stored = file.read()
+        series = [pl.Series(column) for column in stored.columns]
+    except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{path} is not a readable Parquet file ({error}). Export it again.") from None
+    units = [(field.metadata or {}).get(b"unit", b"").decode(errors="replace") for field in stored.schema]
+    heads = headings(stored.column_names, units)
+    if (found := find_time(heads)) is None:
+        raise _no_time_column(path)
+    time, unit = found
+    if series[time].dtype.is_temporal() and len(stored):
+        elapsed = series[time] if series[time].dtype == pl.Duration else series[time] - series[time][:1]
+        series[time], unit = elapsed.dt.total_nanoseconds(), "ns"
+    heads[time] = Heading(heads[time].name, unit)
+    return _sheet(path, heads, series, time, np.arange(len(stored)) + 1, needed)
+
+
+def _csv_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
+    text = read_text(path, MAX_CSV_BYTES)
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
+    layout = find_layout(text, path)
+    if layout is None or len(layout.headings) == 1:  # perhaps the columns are aligned with spaces
+        tabbed = pl.Series([text]).str.replace_all(r"(?m)^[ \t#%]+", "").str.replace_all(r" +([^ \[(\r\n])", "\t${1}")
+        if (spaced := find_layout(tabbed[0], path)) and len(spaced.headings) > 1:
+            text, layout = tabbed[0], spaced
+    if layout is None:
+        raise _no_time_column(path)
+    frame, rows = _data_rows(path, text, layout)
+    del text
+    names = unescaped(pl.Series([head.name for head in layout.headings]))
+    heads = [Heading(name, head.unit) for name, head in zip(names, layout.headings, strict=True)]
+    sheet = _sheet(path, heads, frame.get_columns(), layout.time, rows, needed)
+    if (stamps := seconds_from_stamps(sheet.columns[sheet.time])) is not None:
+        sheet.columns[sheet.time], sheet.units[sheet.time] = stamps, "s"
+    sheet.columns.update(typed_columns(sheet.columns, layout.separator, sheet.place))
+    return sheet
+
+
+def _data_rows(path: Path, text: str, layout: Layout) -> tuple[pl.DataFrame, np.ndarray]:
+    """The cells as text, without empty rows, comments and footers, and each row's number in the file."""
+    width = len(layout.headings)
+    # Two columns more than the header has, to catch rows that are too long.
+    header = layout.separator.join(map(str, range(width + 2)))
+    body = f"{header}\n{text[layout.offset :]}".encode()
+    try:
+        frame = pl.read_csv(body, separator=layout.separator, infer_schema=False, truncate_ragged_lines=True)
+    except pl.exceptions.PolarsError:
+        lines = enumerate(text[layout.offset :].split("\n"), layout.first_row)
+        row = next((f", row {number}," for number, line in lines if line.count('"') % 2), "")
+        raise InputError(f'{path}{row} has a stray quotation mark ("). Remove it.') from None
+    rows = np.arange(len(frame)) + layout.first_row
+
+    def filled(columns: Iterable[int]) -> pl.Expr:
+        cells = (pl.col(str(position)).str.contains(r"\S") for position in columns)
+        return pl.any_horizontal(pl.lit(False), *cells).fill_null(False)
+
+    has_time = frame[str(layout.time)].str.contains(r"^[\s+\-−.,]*\d").fill_null(False).to_numpy()
+    if not has_time.all():
+        doubtful = frame.filter(~has_time).select(
+            comment=pl.col("0").str.contains(r"^\s*(#+(\s|[a-z]|.[a-z])|//|%)").fill_null(False),
+            content=filled(range(width)),
+            worded=pl.col(str(layout.time)).str.contains(r"(?i)^\s*(nan|inf|#|$)").not_().fill_null(False),
+        )
+        footer = np.flatnonzero(~has_time) > np.flatnonzero(has_time).max(initial=len(rows) * (not has_time.any()))
+        kept = has_time.copy()
+        kept[~has_time] = (
+            doubtful["content"] & ~doubtful["comment"] & ~(doubtful["worded"] & pl.Series(footer))
+        ).to_numpy()
+        frame, rows = frame.filter(kept), rows[kept]
+    if len(frame) and (long := frame.select(filled((width, width + 1))).to_series()).any():
+        commas = " If its numbers have decimal commas, separate the columns with semicolons."
+        raise InputError(
+            f"{path}, row {rows[long.arg_true()[0]]}, has more cells than the header has names."
+            + (commas if layout.separator == "," else " Name every column.")
+        )
+    return frame.drop(str(width), str(width + 1)), rows
+
+
+def _array(sheet: _Sheet, name: str, keep_gaps: bool) -> np.ndarray:
+    column = sheet.columns[name]
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
+        raise InputError(f"{sheet.path}: the column '{name}' holds {column.dtype}, not numbers. Remove it.")
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+        return column.cast(pl.String).fill_null("").to_numpy()
+    if column.null_count() == len(column) and name != sheet.time:
+        return np.full(len(column), "", dtype=object)  # text, for all that can be told
+    if column.dtype in (pl.Boolean, pl.UInt64) and not column.has_nulls():
+        return column.to_numpy(writable=True)
+    if column.dtype.is_integer() and not column.has_nulls():
+        return column.cast(pl.Int64).to_numpy(writable=True)
+    values = column.cast(pl.Float64).to_numpy(writable=True)
+    if not keep_gaps and len(gaps := np.flatnonzero(~np.isfinite(values))):
+        fault = "is empty" if column[int(gaps[0])] is None else f"holds {values[gaps[0]]}, not a finite number"
+        more = f", and {len(gaps) - 1} more in this column" if len(gaps) > 1 else ""
+        raise InputError(f"{sheet.place(name, gaps[0])}: the cell {fault}{more}. Fill it in, or remove the row.")
+    return values
+
+
+def _seconds(sheet: _Sheet) -> np.ndarray:
+    values = _array(sheet, sheet.time, keep_gaps=False)
+    if values.dtype.kind not in "fiu":
+        raise InputError(
+            f"{sheet.place(sheet.time, 0)}: '{values[0]}' is not a time. "
+            "Write seconds, or a form such as 00:01:30.5 or 2024-12-31 12:01:30.5."
+        )
+    name = sheet.units.get(sheet.time, "s")
+    unit = parse_unit(re.sub(r"^(.)s(ec)?$", r"\1s", name.lower()))
+    if unit.exponents != parse_unit("s").exponents:
+        raise InputError(f"{sheet.path}: the time is in '{name}', which is no unit of time. Use s, ms, us, min or h.")
+    # Dividing by 1000 gives the float that the same time in seconds would be read as; multiplying by 0.001 does not.
+    time = values / round(1 / unit.factor) if unit.factor < 1 else values * float(unit.factor)
+    if len(back := np.flatnonzero(time[1:] < time[:-1])):
+        position = back[0] + 1
+        raise InputError(
+            f"{sheet.place(sheet.time, position)}: time runs backwards, from {values[position - 1]} to "
+            f"{values[position]}. Sort the rows, or keep each recording in a file of its own."
+        )
+    return time
