@@ -14,6 +14,8 @@ __getattr__, __all__ = lazy_exports(
         "Sweep": "cosim.system.signals",
         "System": "cosim.system.system",
         "Table": "cosim.signals.table",
+        "RunFailed": "cosim.master.run",
+        "convert": "cosim.system.load",
         "describe": "cosim.fmu.describe",
         "load_system": "cosim.system.load",
         "read_table": "cosim.signals.read",

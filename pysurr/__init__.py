@@ -9,6 +9,7 @@ __getattr__, __all__ = lazy_exports(
         "Table": "cosim.signals.table",
         "build": "pysurr.modelica.build",
         "check": "pysurr.conformance.check",
+        "convert": "cosim.system.load",
         "demo": "pysurr.studies.demo",
         "export": "pysurr.exporters.export",
         "fit": "pysurr.fitting.fit",

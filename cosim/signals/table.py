@@ -19,6 +19,12 @@ class Table:
     columns: dict[str, np.ndarray]
     units: dict[str, str] = field(default_factory=dict)
 
+    @staticmethod
+    def joined(parts: "Sequence[Table]") -> "Table":
+        """Tables with the same columns, one after the other."""
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
+        return Table(np.concatenate([part.time for part in parts]), columns, parts[0].units)
+
     @property
     def names(self) -> list[str]:
         return list(self.columns)

@@ -14,7 +14,7 @@ Value = float | int | bool | str | Sequence[float | int | bool | str]
 """Text is read according to the variable's type. A sequence fills an array, row by row."""
 
 Mode = Literal["auto", "co-simulation", "model-exchange"]
-Solver = Literal["auto", "cvode", "euler", "rk4"]
+Solver = Literal["auto", "cvode", "radau", "euler", "rk4"]
 Scheme = Literal["jacobi", "gauss-seidel"]
 Extrapolation = Literal["hold", "linear"]
 
@@ -28,7 +28,7 @@ class Component:
     """Its own communication step, where that differs from the system's."""
     mode: Mode = "auto"
     solver: Solver = "auto"
-    """For Model Exchange: CVODE, unless the FMU's annotation asks for a fixed-step method."""
+    """For Model Exchange. By default what the FMU asks for; else Radau if inputs are driven, and CVODE if not."""
     solver_step: float | None = None
     """The longest step of that solver."""
     solver_tolerance: float | None = None

@@ -1,0 +1,254 @@
+"""One instance of an FMU in this process, for FMI 1, 2 and 3."""
+
+import ctypes
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+from ctypes import c_double, c_void_p
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cosim.errors import InputError, RunError
+from cosim.fmu import library, messages
+from cosim.fmu.description import Interface, Variable
+from cosim.fmu.member import Call, Member, Rollback, Setup, Stepper
+from cosim.fmu.narrow import C_TYPES, Narrow, get_narrow, set_narrow
+from cosim.fmu.values import Texts
+from cosim.native.language import WARNING, function_address
+
+
+class Instance(Member):
+    """As it stands, a co-simulation member; `Integrated` wraps it for Model Exchange."""
+
+    type_names: ClassVar[dict[str, tuple[str, str]]]
+    """Where a type differs from FMI 3's: its name in the functions, and its C type."""
+    free_name: ClassVar[str] = "FreeInstance"
+    terminate_name: ClassVar[str] = "Terminate"
+
+    def __init__(self, setup: Setup, texts: Texts) -> None:
+        super().__init__(setup, texts)
+        description = setup.description
+        interface = description.model_exchange if setup.solver else description.co_simulation
+        assert interface is not None
+        self.interface: Interface = interface
+        self.handle = 0
+        self._initialised = False
+        self._copy = library.unpacked(description, interface)
+
+    @property
+    @abstractmethod
+    def _prefix(self) -> str: ...
+
+    @abstractmethod
+    def _instantiate(self, name: bytes, token: bytes) -> int: ...
+
+    @abstractmethod
+    def _enter_initialisation(self, start: float, stop: float | None) -> None: ...
+
+    @property
+    def _library(self) -> library.Library:
+        if not isinstance(self._copy, library.Library):
+            self._copy = library.load(self.setup.description, self.interface, self._copy)
+        return self._copy
+
+    def function(self, name: str) -> Any:
+        try:
+            return self._library.functions[self._prefix + name]
+        except AttributeError:
+            raise InputError(
+                f"The binary in {self.setup.description.path} lacks {self._prefix}{name}. Export the FMU again."
+            ) from None
+
+    def address(self, name: str) -> int:
+        return function_address(self.function(name))
+
+    def call(self, name: str, *arguments: Any) -> None:
+        status = self.function(name)(c_void_p(self.handle), *arguments)
+        if status > WARNING:
+            raise self.failure(f"in {self._prefix}{name}", status)
+
+    def _construct(self, name: str, *arguments: Any) -> int:
+        constructor = self.function(name)
+        constructor.restype = c_void_p
+        return constructor(*arguments) or 0
+
+    def _write_values(self, *causalities: str) -> None:
+        for name, values in self.setup.values.items():
+            variable = self.setup.description.variables[name]
+            if variable.causality in causalities:
+                self.write(variable, values)
+
+    def enter_initialisation(self, start: float, stop: float | None) -> None:
+        self.handle = self._instantiate(self.setup.label.encode(), self.setup.description.token.encode())
+        if not self.handle:
+            raise RunError(f"'{self.setup.label}' could not be instantiated.")
+        self._configure()
+        # Some FMUs ignore start values that arrive in initialisation mode.
+        self._write_values("parameter", "local", "output")
+        self._enter_initialisation(start, stop)
+        self._write_values("input")
+
+    def _configure(self) -> None:
+        """Set structural parameters, where the FMI version has them."""
+
+    def exit_initialisation(self) -> None:
+        self.call("ExitInitializationMode")
+        self._initialised = True
+
+    def access(self, variables: Sequence[Variable], writing: bool) -> Call:
+        kind = variables[0].type
+        name, c_type = self.type_names.get(kind, (kind, kind))
+        function = self.address(f"{'Set' if writing else 'Get'}{name}")
+        references = self.memory.keep(np.array([variable.reference for variable in variables], "u4"))
+        size = sum(map(self.setup.size, variables))
+        if kind == "String":
+            return self._text_access(Call(function, self.handle, references, len(variables)), variables[0], writing)
+        if c_type not in C_TYPES:
+            return Call(function, self.handle, references, len(variables))
+        port = Narrow(function, self.handle, C_TYPES.index(c_type), self.memory.zeros(size))
+        return Call((set_narrow if writing else get_narrow).address, self.memory.keep(port), references, len(variables))
+
+    def _text_access(self, raw: Call, variable: Variable, writing: bool) -> Call:
+        function = raw.in_python()
+
+        def transfer(cells: np.ndarray) -> int:
+            strings = (ctypes.c_char_p * len(cells))()
+            if writing:
+                strings[:] = [text.encode() for text in self.texts.decode(variable, cells)]
+            status = function(np.frombuffer(strings, "i8"))
+            if not writing and status <= WARNING:
+                cells[:] = self.texts.encode(variable, [(text or b"").decode(errors="replace") for text in strings])
+            return status
+
+        return self._interpreted(transfer)
+
+    def stepper(self, may_roll_back: bool) -> Stepper:
+        return Stepper(self.address("DoStep"), self.handle, flag=not may_roll_back)
+
+    def rollback(self) -> Rollback | None:
+        # OpenModelica's saved states are incomplete, and pythonfmu's hold only the declared variables.
+        description = self.setup.description
+        if not self.interface.saves_state or description.from_openmodelica or "pythonfmu" in description.tool.lower():
+            return None
+        state = "FMUState" if description.fmi == 3 else "FMUstate"
+        return Rollback(self.handle, *(self.address(verb + state) for verb in ("Get", "Set", "Free")))
+
+    def close(self, healthy: bool) -> None:
+        if not self.handle:
+            return
+        try:
+            if healthy and self._initialised:
+                self.call(self.terminate_name)
+        finally:
+            self.function(self.free_name)(c_void_p(self.handle))
+            self.handle = 0
+        if healthy:
+            library.release(self._library)
+
+
+class Fmi1Instance(Instance):
+    type_names: ClassVar = {
+        "Float64": ("Real", "Float64"),
+        "Int32": ("Integer", "Int32"),
+        "Enumeration": ("Integer", "Int32"),
+        "Boolean": ("Boolean", "UInt8"),
+    }
+    free_name = "FreeSlaveInstance"
+    terminate_name = "TerminateSlave"
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self.interface.identifier}_fmi"
+
+    def _instantiate(self, name: bytes, token: bytes) -> int:
+        location, kind = self._library.folder.as_uri().encode(), b"application/x-fmu-sharedlibrary"
+        return self._construct(
+            "InstantiateSlave", name, token, location, kind, c_double(0), 0, 0, messages.FMI1_CALLBACKS, 0
+        )
+
+    def _enter_initialisation(self, start: float, stop: float | None) -> None:
+        self._span = c_double(start), stop is not None, c_double(stop or 0)
+
+    def allow_reading(self) -> None:
+        # FMI 1 has no initialisation mode, and no outputs before this call.
+        self.call("InitializeSlave", *self._span)
+        self._initialised = True
+
+    def exit_initialisation(self) -> None:
+        pass
+
+    def access(self, variables: Sequence[Variable], writing: bool) -> Call:
+        if not any(variable.negated for variable in variables):
+            return super().access(variables, writing)
+        plain = super().access(variables, writing).in_python()
+
+        def negate(cells: np.ndarray) -> np.ndarray:
+            for cell, variable in zip(cells[:, None], variables, strict=True):
+                if variable.negated:
+                    value = self.texts.decode(variable, cell)
+                    cell[:] = self.texts.encode(variable, ~value if variable.type == "Boolean" else -value)
+            return cells
+
+        def get(cells: np.ndarray) -> int:
+            status = plain(cells)
+            negate(cells)
+            return status
+
+        return self._interpreted((lambda cells: plain(negate(cells.copy()))) if writing else get)
+
+    def stepper(self, may_roll_back: bool) -> Stepper:
+        return Stepper(self.address("DoStep"), self.handle, flag=True)
+
+
+class Fmi2Instance(Instance):
+    type_names: ClassVar = Fmi1Instance.type_names | {"Boolean": ("Boolean", "Int32")}
+    _prefix = "fmi2"
+
+    def _instantiate(self, name: bytes, token: bytes) -> int:
+        resources = (self._library.folder / "resources").as_uri().encode()
+        callbacks = ctypes.byref(messages.FMI2_CALLBACKS)
+        return self._construct("Instantiate", name, not self.setup.solver, token, resources, callbacks, 0, 0)
+
+    def _enter_initialisation(self, start: float, stop: float | None) -> None:
+        self.call("SetupExperiment", *_experiment(self.setup, start, stop))
+        self.call("EnterInitializationMode")
+
+    def stepper(self, may_roll_back: bool) -> Stepper:
+        return Stepper(self.address("DoStep"), self.handle, not may_roll_back, self.address("GetBooleanStatus"))
+
+
+class Fmi3Instance(Instance):
+    type_names: ClassVar = {"Enumeration": ("Int64", "Int64"), "Boolean": ("Boolean", "UInt8")}
+    _prefix = "fmi3"
+
+    def _instantiate(self, name: bytes, token: bytes) -> int:
+        resources = os.fsencode(self._library.folder / "resources") + os.sep.encode()
+        self._logger = messages.fmi3_logger(name)
+        if self.setup.solver:
+            return self._construct("InstantiateModelExchange", name, token, resources, 0, 0, None, self._logger)
+        options = 0, 0, 0, 0, None, ctypes.c_size_t(0), None, self._logger, None
+        return self._construct("InstantiateCoSimulation", name, token, resources, *options)
+
+    def _configure(self) -> None:
+        if any(variable.name in self.setup.values for variable in self._structural_parameters()):
+            self.call("EnterConfigurationMode")
+            self._write_values("structuralParameter")
+            self.call("ExitConfigurationMode")
+
+    def _structural_parameters(self) -> list[Variable]:
+        return self.setup.description.with_causality("structuralParameter")
+
+    def _enter_initialisation(self, start: float, stop: float | None) -> None:
+        self.call("EnterInitializationMode", *_experiment(self.setup, start, stop))
+
+
+def _experiment(setup: Setup, start: float, stop: float | None) -> tuple[Any, ...]:
+    tolerance = setup.solver_tolerance
+    return tolerance is not None, c_double(tolerance or 0), c_double(start), stop is not None, c_double(stop or 0)
+
+
+def new_instance(setup: Setup, texts: Texts) -> Instance:
+    versions: dict[int, Any] = {1: Fmi1Instance, 2: Fmi2Instance, 3: Fmi3Instance}
+    instance: Instance = versions[setup.description.fmi](setup, texts)
+    return instance

@@ -1,0 +1,65 @@
+"""The memory in which a run leaves its rows and its whereabouts, where another process can see them even after a crash."""
+
+import ctypes
+import mmap
+from pathlib import Path
+
+import numpy as np
+
+from cosim.native.language import WORD, struct
+
+LANES = 64
+BOARD_BYTES = 16 << 20
+BOARD_FILE, TEXTS_FILE = "board", "texts"
+"""In the worker's scratch folder; the second has a line of JSON for each string that a cell may stand for."""
+
+
+@struct
+class Header(ctypes.Structure):
+    rows_written: int
+    rows_taken: int
+    stop: int
+    """Set by the watcher to end the run after the current step."""
+    time: float
+
+
+class Board:
+    """A header, then for each thread the number of the member that it is in (from 1), then a ring of rows."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        if path is None:
+            self._map = mmap.mmap(-1, BOARD_BYTES)
+        else:
+            with path.open("r+b") as file:
+                self._map = mmap.mmap(file.fileno(), BOARD_BYTES)
+        self.header = Header.from_buffer(self._map)
+        words = np.frombuffer(self._map, "i8", offset=ctypes.sizeof(Header))
+        self.lanes, self.ring = words[:LANES], words[LANES:]
+
+    @classmethod
+    def create(cls, path: Path) -> "Board":
+        # Really written, since a full disk under a sparse map would kill the process that touches it.
+        path.write_bytes(bytes(BOARD_BYTES))
+        return cls(path)
+
+    def clear(self) -> None:
+        self.header.rows_written = self.header.rows_taken = self.header.stop = 0
+        self.lanes[:] = 0
+
+    def lane_address(self, lane: int) -> int:
+        return int(self.lanes.ctypes.data) + WORD * lane
+
+    def capacity(self, width: int) -> int:
+        return len(self.ring) // width
+
+    def take(self, width: int) -> np.ndarray:
+        """The rows written since the last call, as one array of cells per column."""
+        capacity = self.capacity(width)
+        first, count = self.header.rows_taken % capacity, self.header.rows_written - self.header.rows_taken
+        rows = self.ring[: capacity * width].reshape(capacity, width)
+        columns = np.empty((width, count), "i8")
+        before_wrap = min(count, capacity - first)
+        columns[:, :before_wrap] = rows[first : first + before_wrap].T
+        columns[:, before_wrap:] = rows[: count - before_wrap].T
+        self.header.rows_taken += count
+        return columns

@@ -1,0 +1,35 @@
+"""How a run's rows of cells become a table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cosim.fmu.description import Variable
+from cosim.fmu.values import Texts
+from cosim.signals.table import Table
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the watcher of a run needs to know of it."""
+
+    columns: dict[str, Variable]
+    labels: list[str]
+    """Of the members."""
+    start: float
+    stop: float | None
+    rows: int
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.columns)
+
+    @property
+    def units(self) -> dict[str, str]:
+        return {name: variable.unit.name for name, variable in self.columns.items() if variable.unit}
+
+    def table(self, cells: np.ndarray, texts: Texts) -> Table:
+        columns = {
+            name: texts.decode(each, row) for (name, each), row in zip(self.columns.items(), cells[1:], strict=True)
+        }
+        return Table(cells[0].view(float), columns, self.units)

@@ -1,0 +1,117 @@
+"""Runs an FMU, a scenario or a system from start to stop."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cosim.errors import InputError, RunError
+from cosim.files import PathLike, writable
+from cosim.fmu.values import Texts
+from cosim.master.layout import Layout
+from cosim.master.supervisor import Supervisor
+from cosim.native.language import WORD
+from cosim.progress import Progress, silent
+from cosim.signals.table import Table
+from cosim.system.assemble import assemble
+from cosim.system.system import System, Value
+
+MAX_TABLE_BYTES = 8 << 30
+
+
+class RunFailed(RunError):
+    """An FMU or the coupling failed during a run."""
+
+    table: Table | None = None
+    """The rows so far, unless they went to a file."""
+
+
+def run(
+    source: System | PathLike,
+    *,
+    input: Table | PathLike | None = None,
+    start: float | None = None,
+    stop: float | None = None,
+    step: float | None = None,
+    interval: float | None = None,
+    values: Mapping[str, Value] | None = None,
+    record: Sequence[str] | None = None,
+    output: PathLike | None = None,
+    plot: PathLike | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Table:
+    """Run an FMU, a scenario file, an SSP file or a `System` in a worker process, and return the recorded rows.
+
+    With `output`, the rows stream to that CSV or Parquet file in flat memory, and the table returned has only the last.
+    `settings` are the other fields of `Settings`, and those of `Component`, which then apply to every FMU.
+    Raises `InputError` before anything runs, or `RunFailed`; after that or Ctrl-C the file has the rows so far.
+    """
+    with Supervisor.hired() as supervisor:  # first, so that the worker starts while the files are read
+        times = {"start": start, "stop": stop, "step": step, "interval": interval}
+        system = assemble(source, input, values, record=record, **times, **settings)
+        read = [path for path in (source, input) if path is not None and not isinstance(path, System | Table)]
+        if plot is not None:
+            from cosim.signals.plot import check_plot_path
+
+            check_plot_path(writable(plot, *read))
+        if output is None:
+            table = _collect(supervisor, system, progress)
+        else:
+            table = _stream(supervisor, system, writable(output, *read), progress)
+    if plot is not None:
+        from cosim.signals.plot import plot_file, plot_table
+
+        progress("Plotting", None)
+        plot_table(table, plot) if output is None else plot_file(output, plot, table.units)
+    return table
+
+
+def _no_rows(layout: Layout) -> Table:
+    return layout.table(np.empty((layout.width, 0), "i8"), Texts())
+
+
+def _collect(supervisor: Supervisor, system: System, progress: Progress) -> Table:
+    layout = supervisor.plan(system)
+    if layout.rows * layout.width * WORD > MAX_TABLE_BYTES:
+        raise InputError(
+            f"{layout.rows} rows of {layout.width} columns are more than the {MAX_TABLE_BYTES >> 30} GiB that are kept "
+            "in memory. Give an output file, or record less with an interval."
+        )
+    parts = [_no_rows(layout)]
+    try:
+        supervisor.run(parts.append, system.settings.timeout, progress)
+    except RunError as error:
+        failure = RunFailed(str(error))
+        failure.table = Table.joined(parts)
+        raise failure from None
+    return Table.joined(parts)
+
+
+def _stream(supervisor: Supervisor, system: System, output: Path, progress: Progress) -> Table:
+    from cosim.signals.write import TableWriter, check_table_path
+
+    check_table_path(output)
+    layout = supervisor.plan(system)
+    last, rows = _no_rows(layout), 0
+    with contextlib.ExitStack() as open_file:
+        writer = open_file.enter_context(TableWriter(output, list(layout.columns), layout.units))
+
+        def deliver(part: Table) -> None:
+            nonlocal last, rows
+            writer.append(part)
+            last, rows = part, rows + len(part)
+
+        try:
+            supervisor.run(deliver, system.settings.timeout, progress)
+        except (RunError, KeyboardInterrupt) as error:
+            # Without a row there is nothing to keep, and an earlier result stays as it was.
+            if rows:
+                open_file.close()
+            kept = (
+                f"The {rows} rows up to t = {last.time[-1]:.9g} s are in {output}." if rows else "No rows were written."
+            )
+            raise (RunFailed(f"{error}\n{kept}") if isinstance(error, RunError) else KeyboardInterrupt(kept)) from None
+    return Table(last.time[-1:], {name: column[-1:] for name, column in last.columns.items()}, last.units)

@@ -1,0 +1,140 @@
+"""What happens between two exchanges: the order in which members step, and what their inputs hold meanwhile."""
+
+import ctypes
+from collections import defaultdict
+
+import numpy as np
+
+from cosim.fmu.member import Call, Outcome, Rollback
+from cosim.master.clock import Clock
+from cosim.master.control import Control
+from cosim.master.loop import STEP, Op
+from cosim.master.order import direct_inputs
+from cosim.master.prediction import TRACK_BYTES, Moment, find_moment, predict, remember
+from cosim.master.program import Cells, Program
+from cosim.native.language import WORD
+from cosim.system.names import Key, Port
+from cosim.system.system import Settings
+from cosim.system.wiring import Link
+
+
+class Stepping:
+    def __init__(self, program: Program, settings: Settings, clock: Clock) -> None:
+        self._program, self._settings, self._clock = program, settings, clock
+        self._linear = settings.extrapolation == "linear"
+        members = range(len(program.members))
+        self._continuous = [link for links in program.links.values() for link in links if link.is_continuous]
+        self._rollbacks = self._sound_rollbacks()
+        self.steps = [self._step(member) for member in members]
+
+        # In Gauss-Seidel, slow members go first, so that faster ones can interpolate.
+        in_turn = settings.scheme == "gauss-seidel"
+        order = sorted(members, key=lambda member: -clock.periods[member])
+        turn = {member: index if in_turn else 0 for index, member in enumerate(order)}
+        self._predicted: defaultdict[int, dict[Key, None]] = defaultdict(dict)
+        self._read_ahead: defaultdict[int, dict[Port, None]] = defaultdict(dict)
+        for link in self._continuous:
+            ahead = isinstance(link.source, Port) and turn[link.source.member] < turn[link.target.member]
+            if ahead or self._linear:
+                self._predicted[link.target.member][link.target.key] = None
+            if ahead and isinstance(link.source, Port):
+                self._read_ahead[link.source.member][link.source] = None
+        sources = dict.fromkeys(
+            link.source
+            for link in self._continuous
+            if isinstance(link.source, Port) and link.target.key in self._predicted[link.target.member]
+        )
+        self._history_words = len(sources) * TRACK_BYTES // WORD
+        self._history = program.memory.zeros(self._history_words)
+        self._tracks = {port: self._history + index * TRACK_BYTES for index, port in enumerate(sources)}
+
+        self.preparation = [self._remember(port, program.cell(port), program.time_cell) for port in self._tracks]
+        """What must be done before `steps`, which may then be taken in any order."""
+        for member in order:
+            self.preparation += self._predict(member, 0.5 if self._linear else 0.0)
+            if in_turn:
+                self.preparation += [self.steps[member], *self._look_ahead(member)]
+        if in_turn:
+            self.steps = []
+
+    def _sound_rollbacks(self) -> list[Rollback]:
+        if not (self._settings.tolerance and self._settings.rollback):
+            return []
+        offered = [rollback for member in self._program.members if (rollback := member.rollback())]
+        return offered if len(offered) == len(self._program.members) else []
+
+    def _step(self, member: int) -> Op:
+        program = self._program
+        stepper = program.members[member].stepper(may_roll_back=bool(self._rollbacks))
+        outcome = program.memory.keep(Outcome(time=np.nan))
+        period = program.periods[member]
+        return Op(
+            STEP, member + 1, period, stepper.function, stepper.context, stepper.asks_to_end, stepper.flag, outcome
+        )
+
+    def _remember(self, port: Port, cell: int, time_cell: int) -> Op:
+        return self._program.call(Call(remember.address, self._tracks[port], time_cell), cell, port.member)
+
+    def _moment(self, member: int, fraction: float) -> Op:
+        program = self._program
+        moment = Moment(ctypes.addressof(program.run), program.periods[member], fraction)
+        return program.call(Call(find_moment.address, program.memory.keep(moment)), program.memory.zeros(1), member)
+
+    def _predict(self, member: int, fraction: float) -> list[Op]:
+        """Set a member's inputs to what is expected a fraction of the way through its step."""
+        program = self._program
+        if not self._predicted[member]:
+            return []
+        moment = self._moment(member, fraction)
+
+        def fill(link: Link, cell: int) -> list[Op]:
+            if not isinstance(link.source, Port):
+                return [program.signal(link, moment.cells, cell)]
+            if not link.is_continuous:
+                return [program.move(link, program.cell(link.source), cell)]
+            call = Call(predict.address, self._tracks[link.source], moment.cells, self._linear)
+            return [program.call(call, cell, member), program.move(link, cell, cell)]
+
+        return [moment, *program.write(list(self._predicted[member]), fill)]
+
+    def _look_ahead(self, member: int) -> list[Op]:
+        """Read the outputs of a member that has stepped, for those that step after it."""
+        program, ports = self._program, self._read_ahead[member]
+        if not ports:
+            return []
+        feeds_through = any(direct_inputs(port.variable) != frozenset() for port in ports)
+        ops = self._predict(member, 1.0) if self._linear and feeds_through else []
+        end = self._moment(member, 1.0)
+        cells: Cells = {}
+        ops += [end, *program.read(list(dict.fromkeys(port.key for port in ports)), cells)]
+        return ops + [self._remember(port, cells[port.key] + WORD * port.element, end.cells) for port in ports]
+
+    def controller(self) -> Control:
+        program, memory, clock = self._program, self._program.memory, self._clock
+        signal_time = memory.zeros(1)
+        by_signal = [link for link in self._continuous if not isinstance(link.source, Port)]
+        signals = [program.signal(link, signal_time, memory.zeros(1)) for link in by_signal]
+        sources = list(dict.fromkeys(link.source for link in self._continuous if isinstance(link.source, Port)))
+        watched = [*(link.target for link in by_signal), *sources]
+        return Control(
+            run=ctypes.addressof(program.run),
+            tolerance=self._settings.tolerance,
+            linear=self._linear,
+            length=clock.step if self._rollbacks else max(clock.min_step, clock.step // 256),
+            shortest=clock.min_step,
+            longest=clock.step,
+            signal_count=len(signals),
+            count=len(watched),
+            cells=memory.keep(np.array([*(op.cells for op in signals), *map(program.cell, sources)], "i8")),
+            tracks=memory.zeros(len(watched) * TRACK_BYTES // WORD),
+            # A signal that starts from rest has no size of its own yet.
+            sizes=memory.keep(np.array([1e-3 * abs(port.variable.nominal or 1) for port in watched], float)),
+            signals=program.block(signals),
+            signal_time=signal_time,
+            rollbacks=memory.keep((Rollback * len(self._rollbacks))(*self._rollbacks)),
+            rollback_count=len(self._rollbacks),
+            states=memory.zeros(len(self._rollbacks)),
+            history=self._history,
+            saved_history=memory.zeros(self._history_words),
+            history_words=self._history_words,
+        )

@@ -1,0 +1,155 @@
+"""A system that the caller steps, reading and setting values in between."""
+
+import ctypes
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from cosim.errors import InputError, RunError
+from cosim.files import PathLike
+from cosim.fmu.values import Texts
+from cosim.master.board import Board
+from cosim.master.engine import Engine
+from cosim.native.language import WARNING
+from cosim.signals.table import Table
+from cosim.system.assemble import assemble
+from cosim.system.names import Port
+from cosim.system.setups import checked_value
+from cosim.system.system import System, Value
+from cosim.system.wiring import check_changeable
+
+
+class Simulation:
+    """Takes what `run` takes, and follows the same rule: values set at a time show in that time's outputs and row.
+
+    The FMUs run in this process, so one that crashes takes it along, unless it is `isolated`.
+    Without a `stop`, stepping can go on for ever.
+    """
+
+    def __init__(
+        self,
+        source: System | PathLike,
+        *,
+        input: Table | PathLike | None = None,
+        values: Mapping[str, Value] | None = None,
+        **settings: Any,
+    ) -> None:
+        self._board, self._texts = Board(), Texts()
+        self._engine = Engine(assemble(source, input, values, **settings), self._board, self._texts, interactive=True)
+        self._run = self._engine.run
+        self._rows: list[np.ndarray] = []
+        self._getters: dict[str, Callable[[], Any]] = {}
+        self._setters: dict[str, Callable[[Any], None]] = {}
+        with self._engine.closing(only_on_error=True):
+            self._engine.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def time(self) -> float:
+        return self._run.time
+
+    @property
+    def finished(self) -> bool:
+        """Whether the stop time is reached, an FMU has ended the run or failed, or the simulation is closed."""
+        return self._engine.finished or self._run.tick >= self._run.stop_tick
+
+    def step(self) -> None:
+        """Advance by one communication step; under step control, by the longest one."""
+        self._advance(self._run.tick + self._engine.clock.step)
+
+    def run_until(self, time: float) -> None:
+        """Advance to the first communication point that is not before `time`."""
+        if not self.time <= time < math.inf:
+            raise InputError(f"Cannot run until {time} s: the simulation is at {self.time} s, and only moves forward.")
+        self._advance(self._engine.clock.ticks_until(time))
+
+    def _advance(self, tick: int) -> None:
+        if self.finished:
+            raise RunError(f"The simulation has ended, at t = {self.time:.9g} s. Start a new one.")
+        self._engine.advance(self._take_rows, tick)
+
+    def get(self, name: str) -> Any:
+        """A variable's value now: a Python scalar, or a NumPy array for an array."""
+        getter = self._getters.get(name) or self._getters.setdefault(name, self._getter(self._ports(name)))
+        if not self._run.exchanged and not self._engine.finished:
+            self._exchange()
+        return getter()
+
+    def set(self, name: str, value: Value) -> None:
+        """Set an undriven input or a tunable parameter, from now on."""
+        (self._setters.get(name) or self._setters.setdefault(name, self._setter(self._ports(name))))(value)
+
+    __getitem__, __setitem__ = get, set
+
+    def results(self) -> Table:
+        """The rows recorded so far, up to and including the current time."""
+        self._take_rows()
+        rows = list(self._rows)
+        if not self._engine.finished and (self._run.tick >= self._run.next_row or self.finished):
+            self._exchange()
+            rows.append(np.array([[ctypes.c_int64.from_address(cell).value] for cell in self._engine.columns.tolist()]))
+        return self._engine.layout.table(np.hstack(rows), self._texts)
+
+    def close(self) -> None:
+        """Terminate and free the FMUs. The results stay."""
+        with self._engine.closing():
+            if not self._engine.finished:
+                self._exchange()
+                self._run.stop_tick = self._run.tick
+                self._engine.advance(self._take_rows)
+        self._getters.clear()
+        self._setters.clear()
+
+    def _exchange(self) -> None:
+        self._engine.apply_due_changes()
+        self._engine.exchange()
+
+    def _take_rows(self) -> None:
+        self._rows.append(self._board.take(self._engine.layout.width))
+
+    def _ports(self, name: str) -> list[Port]:
+        if not self._engine.members:
+            raise RunError("The simulation is closed. Its `results()` remain.")
+        return self._engine.wiring.names.ports(name)
+
+    def _getter(self, ports: list[Port]) -> Callable[[], Any]:
+        member, variable = self._engine.members[ports[0].member], ports[0].variable
+        if not variable.is_real or variable.dimensions:
+            if len(ports) == member.setup.size(variable) and variable.dimensions:
+                return lambda: member.read(variable).reshape(member.setup.shape(variable))
+            return lambda: member.read(variable).tolist()[ports[0].element]
+        cell = (ctypes.c_double * 1)()
+        call = member.access([variable], writing=False).bound(cell)
+
+        def get_real() -> float:
+            if (status := call()) > WARNING:
+                raise member.failure(f"to get '{variable.name}'", status)
+            return float(cell[0])
+
+        return get_real
+
+    def _setter(self, ports: list[Port]) -> Callable[[Any], None]:
+        engine, run = self._engine, self._run
+        member, variable = engine.members[ports[0].member], ports[0].variable
+        check_changeable(ports, engine.wiring.links)
+        if not variable.is_real or variable.dimensions:
+            return lambda value: engine.change(ports, checked_value(ports, value))
+        cell = (ctypes.c_double * 1)()
+        call = member.access([variable], writing=True).bound(cell)
+        low = -math.inf if variable.minimum is None else variable.minimum
+        high = math.inf if variable.maximum is None else variable.maximum
+
+        def set_real(value: Any) -> None:
+            cell[0] = value if isinstance(value, float) and low <= value <= high else checked_value(ports, value)[0]
+            run.exchanged = False
+            if (status := call()) > WARNING:
+                raise member.failure(f"to set '{variable.name}'", status)
+
+        return set_real

@@ -1,0 +1,50 @@
+"""The side of a run that lives in the worker process."""
+
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from cosim.fmu.values import Texts
+from cosim.master.board import BOARD_FILE, TEXTS_FILE, Board
+from cosim.master.engine import Engine
+from cosim.master.layout import Layout
+from cosim.system.system import System
+
+MAX_INSTANCES_IN_A_LIFE = 300
+"""Loaded FMUs stay loaded, and OpenModelica's use up one of a process's 1,024 thread keys with each instance."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._scratch = Path(tempfile.gettempdir())
+        self._board = Board(self._scratch / BOARD_FILE)
+        self._instances = 0
+
+    def plan(self, system: System, folder: Path) -> Layout:
+        os.chdir(folder)
+        (self._scratch / TEXTS_FILE).write_bytes(b"")
+        self._engine = Engine(system, self._board, Texts(self._note_text))
+        return self._engine.layout
+
+    def _note_text(self, text: str) -> None:
+        with (self._scratch / TEXTS_FILE).open("a") as file:
+            print(json.dumps(text), file=file)
+
+    def run(self) -> tuple[str | None, bool]:
+        """Returns the FMU that ended the run early, if any, and whether this process can take another run."""
+        engine = self._engine
+        with engine.closing():
+            engine.start()
+            engine.advance(make_room=lambda: time.sleep(0.001))
+        descriptions = [setup.description for setup in engine.wiring.names.setups]
+        self._instances += len(descriptions)
+        interfaces = [
+            each for description in descriptions for each in (description.co_simulation, description.model_exchange)
+        ]
+        spent = self._instances > MAX_INSTANCES_IN_A_LIFE or any(each and each.single_instance for each in interfaces)
+        return engine.ended_by, not spent
+
+    def abandon(self) -> None:
+        self._board.header.stop = True

@@ -1,0 +1,191 @@
+"""Resolves a system's names, units and types, and refuses what cannot work before any FMU runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from cosim.errors import InputError, unknown_name
+from cosim.fmu.description import Unit, Variable
+from cosim.fmu.values import Scalar, integer_limits
+from cosim.signals.table import Table
+from cosim.system.names import Names, Port
+from cosim.system.setups import check_choice, checked_value, choose_solver, named_setups
+from cosim.system.signals import Column, Signal
+from cosim.system.system import Connection, Extrapolation, Scheme, System
+from cosim.system.units import conversion
+
+
+@dataclass(frozen=True)
+class Link:
+    """`target = gain·source + offset`, units included."""
+
+    source: Port | Signal
+    target: Port
+    gain: float = 1.0
+    offset: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.source.name if isinstance(self.source, Port) else 'a signal'} -> {self.target.name}"
+
+    @property
+    def is_continuous(self) -> bool:
+        ends = (self.source, self.target) if isinstance(self.source, Port) else (self.target,)
+        return all(end.variable.is_real and end.variable.variability == "continuous" for end in ends)
+
+
+@dataclass(frozen=True)
+class TimedValue:
+    time: float
+    ports: list[Port]
+    values: list[Scalar]
+
+
+@dataclass(frozen=True)
+class Wiring:
+    names: Names
+    links: dict[Port, Link]
+    """By target."""
+    changes: list[TimedValue]
+    recorded: list[Port]
+
+    @property
+    def tables(self) -> list[Table]:
+        return [link.source.table for link in self.links.values() if isinstance(link.source, Column)]
+
+
+def wire(system: System, interactive: bool = False) -> Wiring:
+    """With `interactive`, any input may be set by the caller between steps."""
+    check_choice("scheme", system.settings.scheme, Scheme)
+    check_choice("extrapolation", system.settings.extrapolation, Extrapolation)
+    names = named_setups(system)
+    for setup in names.setups:
+        if clocks := [each.name for each in setup.description.variables.values() if each.type == "Clock"]:
+            raise InputError(f"'{setup.label}' has the clock '{clocks[0]}', and clocks are not supported.")
+    links: dict[Port, Link] = {}
+    for connection in system.connections:
+        _add(links, _connection_links(names, connection))
+    for name, signal in system.signals.items():
+        _add(links, [_signal_link(signal, port) for port in names.ports(name)])
+    for table in system.tables:
+        _add(links, _table_links(names, table, links))
+
+    changes = []
+    for change in sorted(system.changes, key=lambda change: change.time):
+        ports = names.ports(change.name)
+        check_changeable(ports, links)
+        changes.append(TimedValue(change.time, ports, checked_value(ports, change.value)))
+
+    driven = {
+        port.member for port in (names.with_causality("input") if interactive else links) if port.variable.is_real
+    }
+    for member, component in enumerate(system.components.values()):
+        names.setups[member] = choose_solver(names.setups[member], component, member in driven)
+    return Wiring(names, links, changes, _recorded(names, system))
+
+
+def _recorded(names: Names, system: System) -> list[Port]:
+    record = system.settings.record
+    ports = [port for pattern in ([record] if isinstance(record, str) else record) for port in names.matching(pattern)]
+    if not record:
+        # An FMU with no outputs is run for the sake of its states.
+        ports = names.with_causality("output") or [
+            port
+            for member, setup in enumerate(names.setups)
+            for state in setup.description.states
+            if state in setup.description.variables
+            for port in names.elements(member, setup.description.variables[state])
+        ]
+    return list({port.name: port for port in ports if port.name != "time"}.values())
+
+
+def is_changeable(variable: Variable) -> bool:
+    return variable.causality == "input" or (variable.causality, variable.variability) == ("parameter", "tunable")
+
+
+def check_changeable(ports: list[Port], driven: Collection[Port]) -> None:
+    for port in ports:
+        if not is_changeable(port.variable):
+            raise InputError(
+                f"'{port.name}' cannot change during a run: it is neither an input nor a tunable parameter. "
+                "Make it one in the model, or set it before the run."
+            )
+        if port in driven:
+            raise InputError(f"'{port.name}' is already driven, so it cannot also be set. Remove one of the two.")
+
+
+def _add(links: dict[Port, Link], new: list[Link]) -> None:
+    for link in new:
+        if link.target in links:
+            raise InputError(f"'{link.target.name}' is driven twice: {links[link.target]}, and {link}. Remove one.")
+        links[link.target] = link
+
+
+def _connection_links(names: Names, connection: Connection) -> list[Link]:
+    sources, targets = names.ports(connection.source), names.ports(connection.target)
+    source, target = sources[0].variable, targets[0].variable
+    what = f"Cannot connect {connection.source} -> {connection.target}"
+    if target.causality not in ("input", "parameter"):
+        remedy = "Swap the two ends" if source.causality == "input" else "Choose an input"
+        raise InputError(f"{what}: '{connection.target}' is not an input. {remedy}.")
+    if len(sources) != len(targets):
+        raise InputError(f"{what}: they have {len(sources)} and {len(targets)} elements. Connect single elements.")
+    if not _fits(source, target):
+        raise InputError(
+            f"{what}: not every {source.type} value fits a {target.type}. Convert it in one of the models."
+        )
+    if not target.is_real and (connection.gain, connection.offset) != (1, 0):
+        raise InputError(f"{what}: a gain or offset needs a real target. Remove it.")
+    gain, offset = 1.0, 0.0
+    if connection.convert_units and target.is_real:
+        gain, offset = _conversion(what, source.unit, target, source.relative)
+    gain, offset = connection.gain * gain, connection.gain * offset + connection.offset
+    return [Link(each, port, gain, offset) for each, port in zip(sources, targets, strict=True)]
+
+
+def _fits(source: Variable, target: Variable) -> bool:
+    if source.type == target.type or "String" in (source.type, target.type):
+        return source.type == target.type
+    if target.is_real or source.is_real or target.type == "Boolean":
+        return target.is_real
+    if source.type == "Boolean":
+        return True
+    (low, high), (lowest, highest) = integer_limits(source), integer_limits(target)
+    return lowest <= low and high <= highest
+
+
+def _conversion(what: str, unit: Unit | None, target: Variable, relative: bool = False) -> tuple[float, float]:
+    try:
+        return conversion(unit, target.unit, relative or target.relative)
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None
+
+
+def _signal_link(signal: Signal, target: Port) -> Link:
+    check_changeable([target], ())
+    if not isinstance(signal, Column) or signal.name not in signal.table.units or not target.variable.is_real:
+        return Link(signal, target)
+    unit = Unit(signal.table.units[signal.name])
+    what = f"The column '{signal.name}' cannot drive '{target.name}'"
+    return Link(signal, target, *_conversion(what, unit, target.variable))
+
+
+def _table_links(names: Names, table: Table, driven: Collection[Port]) -> list[Link]:
+    from cosim.signals.read import match_columns
+
+    ports = {
+        name: port
+        for _, member, variable in names
+        if is_changeable(variable) and variable.type != "Binary"
+        for port in names.elements(member, variable)
+        for name in [port.name]
+    }
+    if len(names.instances) == 1 and names.instances[0]:
+        ports |= {name.removeprefix(f"{names.instances[0]}."): port for name, port in ports.items()}
+    matched = match_columns(table, list(ports))
+    links = [_signal_link(Column(table, column), ports[name]) for name, column in matched.items()]
+    # A log may carry other columns too, but while an input is left without one, they may be a slip of the pen.
+    fed = {link.target for link in links}
+    if not links or any(port not in fed and port not in driven for port in names.with_causality("input")):
+        known = {*matched.values(), *match_columns(table, [name for name, _, _ in names]).values()}
+        if unknown := [column for column in table.names if column not in known] or ([] if links else table.names):
+            raise unknown_name("input", unknown[0], ports, "the input table")
+    return links
