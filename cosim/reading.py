@@ -1,5 +1,7 @@
 """What the readers of users' files share."""
 
+import hashlib
+from functools import lru_cache
 from pathlib import Path
 
 from cosim.errors import InputError
@@ -28,3 +30,23 @@ def read_text(path: Path, max_bytes: int) -> str:
     if "\0" in text:
         raise InputError(f"{path} is not a text file, or is damaged. Save it as UTF-8 text.")
     return text
+
+
+def version_of(path: Path) -> tuple[int, ...]:
+    """Something that changes when the file does, for keying what was learnt from it."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+def content_key(path: Path) -> str:
+    """A hash of the file's content, short enough to name a folder."""
+    return _content_key(path.absolute(), version_of(path))
+
+
+@lru_cache(maxsize=1024)
+def _content_key(path: Path, version: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]

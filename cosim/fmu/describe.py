@@ -17,7 +17,7 @@ from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.fmu.archive import Archive
 from cosim.fmu.description import BASE_UNITS, Description, Experiment, Interface, Unit, Variable
-from cosim.reading import unreadable
+from cosim.reading import version_of
 
 Fields = dict[str, Any]
 """The fields of a `Variable`, while they are being gathered."""
@@ -31,16 +31,11 @@ _PARAMETERS = ("parameter", "calculatedParameter", "structuralParameter")
 
 def describe(path: PathLike) -> Description:
     """What the FMU declares about itself. The answer is reused for as long as the file is unchanged."""
-    absolute = Path(path).absolute()
-    try:
-        status = absolute.stat()
-    except OSError as error:
-        raise unreadable(path, error) from None
-    return _describe(absolute, status.st_size, status.st_mtime_ns, status.st_ino)
+    return _describe(Path(path).absolute(), version_of(Path(path)))
 
 
 @lru_cache(maxsize=256)
-def _describe(path: Path, *version: int) -> Description:
+def _describe(path: Path, version: tuple[int, ...]) -> Description:
     with Archive(path) as archive:
         root = archive.xml("modelDescription.xml")
         try:

@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from cosim.errors import InputError, unknown_name
 from cosim.signals.table import Table
+from cosim.system.plain import plain
 from cosim.system.signals import Column, Signal
 from cosim.system.system import Change, Component, Connection, Settings, System, Value, qualified
 from cosim.toml_files import flattened, path_from, validated
@@ -30,8 +30,6 @@ class _Scenario(BaseModel, extra="forbid"):
     values: dict[str, Any] = {}
     signals: dict[str, Any] = {}
     changes: list[dict[str, Any]] = []
-    sweep: dict[str, Any] = {}
-    """Read by `cosim.sweep`; a single run ignores it."""
 
 
 class _Instance(BaseModel, extra="allow"):
@@ -108,9 +106,9 @@ def scenario_from_system(system: System, store: Store) -> dict[str, Any]:
         "connections": [_connection_entry(connection) for connection in system.connections],
         "settings": _changed(system.settings),
         "fmus": instances,
-        "values": {name: _plain(value) for name, value in system.values.items()},
+        "values": {name: plain(value) for name, value in system.values.items()},
         "signals": {name: _signal_entry(signal, store) for name, signal in system.signals.items()},
-        "changes": [{"time": _plain(change.time), change.name: _plain(change.value)} for change in system.changes],
+        "changes": [{"time": plain(change.time), change.name: plain(change.value)} for change in system.changes],
     }
     return {key: value for key, value in content.items() if value}
 
@@ -187,15 +185,9 @@ def _signal(entry: Any, where: object, key: str, table_in: Callable[[str], Table
     return Column(table, source.column)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return [_plain(element) for element in value] if isinstance(value, list | tuple | range) else value
-
-
 def _changed(item: Any, *skipped: str) -> dict[str, Any]:
-    values = ((field, _plain(getattr(item, field.name))) for field in fields(item) if field.name not in skipped)
-    return {field.name: value for field, value in values if value != _plain(field.default)}
+    values = ((field, plain(getattr(item, field.name))) for field in fields(item) if field.name not in skipped)
+    return {field.name: value for field, value in values if value != plain(field.default)}
 
 
 def _connection_entry(connection: Connection) -> str | dict[str, Any]:

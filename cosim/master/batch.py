@@ -1,0 +1,177 @@
+"""Runs many systems, on this machine's cores or on a Dask cluster, and stores each result under a key."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from cosim.errors import InputError, RunError
+from cosim.files import cache_folder, replacing
+from cosim.reading import content_key
+from cosim.signals.table import Table
+from cosim.system.plain import plain
+from cosim.system.signals import Column
+from cosim.system.system import System
+
+_CONNECT_SECONDS = 10
+
+Failure = InputError | RunError
+Start = Callable[[System, Path], Future]
+"""Starts a run. Its future gives the failure or None, and the result file's content if it is not in place yet."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    key: str
+    path: Path
+    """The Parquet file with the result or, after a failure, with the rows before it if there were any."""
+    failure: Failure | None = None
+    reused: bool = False
+    """It was found in the folder, not run."""
+
+
+def run_batch(
+    systems: Iterable[tuple[str, System]], folder: Path, *, workers: int | None = None, cluster: str | None = None
+) -> Generator[Outcome, None, None]:
+    """Run each system unless `folder` holds a result for its key, and yield the outcomes as they come.
+
+    Only complete results count as stored, so a batch resumes after a kill and tries its failures again.
+    Systems are taken from the iterable a few at a time; closing the generator starts no more of them.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"The number of workers must be at least 1, not {workers}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with _on_cluster(cluster) if cluster else _on_threads(workers) as (start, capacity):
+        pending: dict[Future, str] = {}
+
+        def finished() -> Iterator[Outcome]:
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                yield _outcome(pending.pop(future), folder, future)
+
+        for key, system in systems:
+            if (path := _stored(folder, key)).exists():
+                yield Outcome(key, path, reused=True)
+                continue
+            if len(pending) >= capacity:
+                yield from finished()
+            # The cores are busy with other runs already.
+            pending[start(system.copy().configure(parallel=False), path)] = key
+        while pending:
+            yield from finished()
+
+
+def fingerprint(system: System) -> str:
+    """A hash of all that decides a system's results: FMUs and tables count by their content, not by their paths."""
+    components = {name: replace(each, fmu=Path(content_key(each.fmu))) for name, each in system.components.items()}
+    signals = {
+        name: (_table_key(signal.table), signal.name) if isinstance(signal, Column) else signal
+        for name, signal in system.signals.items()
+    }
+    values = {name: plain(value) for name, value in system.values.items()}
+    settings = replace(system.settings, record=tuple(system.settings.record), parallel=True, timeout=0)
+    tables = [_table_key(table) for table in system.tables]
+    parts = components, system.connections, sorted(values.items()), signals, tables, system.changes, settings
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def _table_key(table: Table) -> str:
+    digest = hashlib.sha256(repr((table.names, table.units)).encode())
+    for array in (table.time, *table.columns.values()):
+        digest.update(repr(array.tolist()).encode() if array.dtype.kind in "OT" else array.tobytes())
+    return digest.hexdigest()
+
+
+def _stored(folder: Path, key: str) -> Path:
+    return folder / f"{key}.parquet"
+
+
+def _failed(path: Path) -> Path:
+    return path.with_suffix(".failed.parquet")
+
+
+def _outcome(key: str, folder: Path, future: Future) -> Outcome:
+    try:
+        failure, content = future.result()
+    except CancelledError:
+        raise RunError("The cluster dropped a run. Start the same job again to resume it.") from None
+    stored = _stored(folder, key)
+    path = _failed(stored) if failure else stored
+    if content:
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+    if not failure:
+        _failed(stored).unlink(missing_ok=True)
+    return Outcome(key, path, failure)
+
+
+def _run_into(system: System, path: Path) -> tuple[Failure | None, None]:
+    from cosim.master.run import run
+
+    # A run keeps its rows when it fails, so its file is taken for a failure until it has ended well.
+    try:
+        run(system, output=_failed(path))
+    except (InputError, RunError) as error:
+        return (InputError if isinstance(error, InputError) else RunError)(str(error)), None
+    _failed(path).replace(path)
+    return None, None
+
+
+def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> tuple[Failure | None, bytes]:
+    """Runs on a worker that may share no files with us. `fmus` gives each instance's content key and content."""
+    system = system.copy()
+    for name, (key, content) in fmus.items():
+        component = system.components[name]
+        if not (fmu := cache_folder("received") / f"{key}.fmu").exists():
+            with replacing(fmu) as draft:
+                draft.write_bytes(content)
+        system.components[name] = replace(component, fmu=fmu)
+    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
+        failure, _ = _run_into(system, _stored(Path(scratch), "result"))
+        return failure, b"".join(file.read_bytes() for file in Path(scratch).iterdir())
+
+
+@contextmanager
+def _on_threads(workers: int | None) -> Iterator[tuple[Start, int]]:
+    """Threads are enough, since each run has a worker process of its own."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    executor = ThreadPoolExecutor(workers or cores)
+    try:
+        yield lambda system, path: executor.submit(_run_into, system, path), 2 * (workers or cores)
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _on_cluster(address: str) -> Iterator[tuple[Start, int]]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("Running on a cluster needs Dask. Install it with: pip install 'pysurr[cluster]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+        except TimeoutError:
+            raise RunError(f"The cluster at {address} has no workers. Start some with: dask worker {address}") from None
+        executor = client.get_executor(pure=False)
+
+        @cache
+        def sent(fmu: Path) -> tuple[str, object]:
+            return content_key(fmu), client.scatter([fmu.read_bytes()], broadcast=True, hash=False)[0]
+
+        def start(system: System, path: Path) -> Future:
+            fmus = {name: sent(component.fmu) for name, component in system.components.items()}
+            return executor.submit(_run_elsewhere, system, fmus)
+
+        try:
+            yield start, max(64, 2 * sum(client.nthreads().values()))
+        finally:
+            executor.shutdown(wait=False)
