@@ -7,28 +7,13 @@ error has stopped falling, the tolerance is met or the time is up. A family retu
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from pysurr.runs import Run
 from pysurr.surrogates.definition import Surrogate
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """One record in engineering units, a row per step.
-
-    Row k holds the input that is applied from k·step to (k + 1)·step, and the output read at k·step with that input
-    already set. Runs may differ in length.
-    """
-
-    inputs: np.ndarray
-    outputs: np.ndarray
-    parameters: np.ndarray = field(default_factory=lambda: np.zeros(0))
-
-    def __len__(self) -> int:
-        return len(self.inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +27,8 @@ class Scale:
     def of(records: Sequence[np.ndarray]) -> "Scale":
         """To zero mean and unit variance; a constant channel is only centred."""
         rows = np.concatenate(records)
-        return Scale(rows.mean(axis=0), np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1.0))
+        varies = np.ptp(rows, axis=0) > 1e-12 * np.abs(rows).max(axis=0)
+        return Scale(rows.mean(axis=0), np.where(varies, rows.std(axis=0), 1.0))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return (values - self.centre) / self.spread
@@ -68,6 +54,8 @@ class Problem:
     """The original from its start with all inputs and parameters held at their start values. Logs have none."""
     rest_inputs: np.ndarray | None = None
     """The inputs under which the original stays at its start for every parameter value, if there are such."""
+    fed_back: tuple[str, ...] = ()
+    """The inputs that a scenario computes from the outputs, where the runs were sampled in closed loop."""
     start_follows_inputs: bool = False
     """Whether the start state depends on the inputs of row 0, as in an FMU that initialises in a steady state."""
     joined: Sequence[Run] = ()

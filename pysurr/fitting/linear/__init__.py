@@ -1,0 +1,1 @@
+"""The linear family: a sum of stable modes, fitted to the free-run error."""

@@ -1,0 +1,1 @@
+"""Designs input signals and simulates the original with them."""

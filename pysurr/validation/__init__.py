@@ -1,0 +1,1 @@
+"""Judges a surrogate as it will be used, and reports on it."""

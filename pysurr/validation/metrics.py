@@ -1,0 +1,20 @@
+"""Error measures. Rows are times and columns are outputs."""
+
+import numpy as np
+
+
+def rmse(errors: np.ndarray) -> np.ndarray:
+    """Infinite for an output that diverged."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.nan_to_num(np.sqrt(np.mean(errors**2, axis=0)), nan=np.inf, posinf=np.inf)
+
+
+def span(reference: np.ndarray) -> np.ndarray:
+    """Maximum less minimum. An output that stands still, to within rounding, is measured against its size."""
+    spread, size = np.ptp(reference, axis=0), np.abs(reference).max(axis=0)
+    return np.where(spread > 1e-12 * size, spread, np.where(size > 0, size, 1.0))
+
+
+def nrmse(errors: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """In percent of the reference's range."""
+    return 100 * rmse(errors) / span(reference)
