@@ -61,4 +61,38 @@ package Translational "Motion along one axis"
   equation
     flange.s = s;
   end Position;
+
+  model Motion "Imposes a flange's position and its derivatives, which must agree with each other"
+    input Units.Length s "Position imposed";
+    input Units.Velocity v "Velocity imposed";
+    input Units.Acceleration a = 0 "Acceleration imposed";
+    Flange flange;
+  protected
+    // The annotations tell the compiler that v and a are the derivatives, so that it never differentiates an input.
+    function position
+      input Real motion[3], t;
+      output Real s;
+    algorithm
+      s := motion[1];
+      annotation(derivative(noDerivative = motion) = velocity, InlineAfterIndexReduction = true);
+    end position;
+
+    function velocity
+      input Real motion[3], t, dt;
+      output Real v;
+    algorithm
+      v := motion[2];
+      annotation(derivative(noDerivative = motion, order = 2) = acceleration, InlineAfterIndexReduction = true);
+    end velocity;
+
+    function acceleration
+      input Real motion[3], t, dt, ddt;
+      output Real a;
+    algorithm
+      a := motion[3];
+      annotation(Inline = true);
+    end acceleration;
+  equation
+    flange.s = position({s, v, a}, time);
+  end Motion;
 end Translational;

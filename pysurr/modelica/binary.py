@@ -22,6 +22,7 @@ from cosim.progress import Progress
 from pysurr.locking import exclusively
 from pysurr.modelica.external import ExternalCode
 from pysurr.modelica.omc import Omc, installable
+from pysurr.modelica.repairs import REPAIRS
 from pysurr.modelica.translate import Translation
 
 # glibc 2.17 is from 2012, so the FMU loads on any Linux still in use.
@@ -36,6 +37,7 @@ _FLAGS = (
     *("-fno-sanitize=undefined", "-fno-stack-protector", "-I.", "-Ifmi", "-Isundials"),
     *(f"-D{name}" for name in _DEFINED.split()),
 )
+_LINK_FLAGS = (*_TARGET, "-shared", "-s", "-Wl,--gc-sections,-z,defs,--version-script=exports")
 _RUNTIME_FOLDERS = ("external_solvers", "gc", "math-support", "meta", "simulation", "util")
 _INTERFACE = "fmi-export/fmu2_model_interface.c"
 # These parts of a model run once, at the start, and are often the largest: optimising them is wasted time.
@@ -48,6 +50,12 @@ def library_folder(omc: Omc) -> Path | None:
     archives = [*omc.home.glob("lib/omc/libsundials_cvode.a"), *omc.home.glob("lib/*/omc/libsundials_cvode.a")]
     is_known = installable() and omc.version.startswith("1.26.") and (omc.home / "share/omc/sources/c").is_dir()
     return archives[0].parent if archives and is_known else None
+
+
+def recipe(omc: Omc) -> str:
+    """A digest of all that shapes a binary, apart from the model."""
+    parts = omc, version("ziglang"), _FLAGS, _LINK_FLAGS, _RUN_ONCE, REPAIRS
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def add_binary(omc: Omc, translation: Translation, external: ExternalCode, progress: Progress) -> None:
@@ -74,10 +82,9 @@ def add_binary(omc: Omc, translation: Translation, external: ExternalCode, progr
     cvode = [f"{library_folder(omc)}/libsundials_{part}.a" for part in ("cvode", "nvecserial")]
     static = [library for library in external.libraries if library.suffix == ".a"]
     (scratch / "exports").write_text("{ global: fmi2*; Modelica*; local: *; };")
-    options = ["-shared", "-s", "-Wl,--gc-sections,-z,defs,--version-script=exports"]
-    options += ["-Wl,-rpath,$ORIGIN", f"-L{binaries}", *(f"-l{path.stem[3:]}" for path in shared)] if shared else []
+    beside = ["-Wl,-rpath,$ORIGIN", f"-L{binaries}", *(f"-l{path.stem[3:]}" for path in shared)] if shared else []
     output = binaries / f"{translation.name}.so"
-    _zig(scratch, "cc", *_TARGET, *options, *objects, *static, runtime, *cvode, "-lm", "-o", output)
+    _zig(scratch, "cc", *_LINK_FLAGS, *beside, *objects, *static, runtime, *cvode, "-lm", "-o", output)
 
 
 def _enable_all_solvers(sources: Path) -> None:
@@ -88,8 +95,7 @@ def _enable_all_solvers(sources: Path) -> None:
 
 def _runtime(omc: Omc, sources: Path, progress: Progress) -> Path:
     """The runtime as a static library, compiled on first use."""
-    identity = repr((omc, version("ziglang"))).encode() + Path(__file__).read_bytes()
-    archive = cache_folder("modelica") / f"runtime-{hashlib.sha256(identity).hexdigest()[:16]}.a"
+    archive = cache_folder("modelica") / f"runtime-{recipe(omc)}.a"
     activity = "Compiling OpenModelica's runtime (once)"
     if not archive.exists():
         with exclusively(archive, activity, progress), tempfile.TemporaryDirectory() as temporary:

@@ -71,14 +71,14 @@ def _cached(omc: Omc, wanted: Request, progress: Progress) -> Path:
     A shortcut, named by a digest of all the Modelica text, spares even the translation when nothing was edited.
     """
     cache = cache_folder("modelica")
-    shortcut = cache / f"{_key(omc, wanted.fingerprint())}.shortcut"
+    shortcut = cache / f"{_shortcut_key(omc, wanted)}.shortcut"
     with exclusively(shortcut, "Waiting for another process to build the same model", progress):
         if shortcut.exists() and (fmu := cache / shortcut.read_text()).is_file():
             return fmu
         with tempfile.TemporaryDirectory(prefix="pysurr-") as folder:
             fmu, is_all_modelica = _build(omc, wanted, Path(folder).resolve(), progress)
         # Files edited during the build would pair the old text with the new FMU.
-        if is_all_modelica and shortcut.stem == _key(omc, wanted.fingerprint()):
+        if is_all_modelica and shortcut.stem == _shortcut_key(omc, wanted):
             with replacing(shortcut) as draft:
                 draft.write_text(fmu.relative_to(cache).as_posix())
     return fmu
@@ -113,8 +113,10 @@ def _build(omc: Omc, wanted: Request, folder: Path, progress: Progress) -> tuple
 
 
 def _key(omc: Omc, content: str) -> str:
-    """Covers what is built, and what builds it."""
-    builder = b"".join(
-        Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("translate", "binary", "packaging")
-    )
-    return hashlib.sha256(f"{omc} {content}".encode() + builder).hexdigest()[:24]
+    return hashlib.sha256(f"{binary.recipe(omc)} {content}".encode()).hexdigest()[:24]
+
+
+def _shortcut_key(omc: Omc, wanted: Request) -> str:
+    """A shortcut skips translating and tidying, so it holds only for the code that does those."""
+    steps = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("translate.py", "packaging.py"))
+    return _key(omc, wanted.fingerprint() + hashlib.sha256(steps).hexdigest())

@@ -34,7 +34,7 @@ class Omc:
         path = f"{self.program.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         # Collecting garbage seldom, and on one thread, halves the time to translate a large model.
         settings = {"PATH": path, "GC_MARKERS": "1", "GC_INITIAL_HEAP_SIZE": "256M"}
-        command = [self.program, "--locale=C", "--numProcs=1", "script.mos"]
+        command = [str(self.program), "--locale=C", "--numProcs=1", "script.mos"]
         done = subprocess.run(
             command, cwd=folder, env=os.environ | settings, capture_output=True, encoding="utf-8", errors="replace"
         )

@@ -11,23 +11,27 @@ from pathlib import Path
 from lxml import etree
 
 from pysurr.modelica.omc import Omc
+from pysurr.modelica.repairs import repair
 from pysurr.modelica.translate import Translation
 
 _DESCRIPTION = "modelDescription.xml"
 
 
 def tidy(omc: Omc, translation: Translation) -> str:
-    """Take this machine's paths, the date and false claims out of the FMU, and return a digest of what is left.
+    """Take this machine's paths, the date and known faults out of the FMU, and return a digest of what is left.
 
     The GUID, which OpenModelica draws at random, is derived from that digest.
     """
     tree = translation.tree
+    repair(tree / "sources")
     description = etree.parse(tree / _DESCRIPTION)
     drawn = description.getroot().attrib["guid"].encode()
     del description.getroot().attrib["generationDateAndTime"]
     for interface in description.iterfind("CoSimulation"):
         # The inputs' derivatives are accepted and then ignored.
         interface.set("canInterpolateInputs", "false")
+    for variable in description.iterfind("ModelVariables/ScalarVariable"):
+        variable.set("name", _standard_name(variable.attrib["name"]))
     description.write(tree / _DESCRIPTION, encoding="UTF-8", xml_declaration=True)
 
     private = {omc.program.parent.parent: "OpenModelica", omc.home: "OpenModelica", translation.folder: "."}
@@ -58,6 +62,13 @@ def pack(tree: Path, destination: Path) -> None:
             entry = zipfile.ZipInfo(file.relative_to(tree).as_posix())
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def _standard_name(name: str) -> str:
+    """FMI spells der(der(x)) as der(x,2)."""
+    nested = re.match(r"(der\(){2,}", name)
+    order = nested[0].count("(") if nested else 0
+    return f"der({name[4 * order : -order]},{order})" if order else name
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:

@@ -34,6 +34,48 @@ package Assembly "From elements to matrices"
     end for;
   end numberNodes;
 
+  function numberElements "Each element's degrees of freedom: those of its nodes, and one more for a hinge"
+    input Integer nodeDof[:, 3];
+    input Integer a[:], b[:];
+    input Boolean hinged[:];
+    output Integer dof[size(a, 1), 6];
+  protected
+    Integer count = max(nodeDof);
+  algorithm
+    for e in 1:size(a, 1) loop
+      for axis in 1:3 loop
+        dof[e, axis] := nodeDof[a[e], axis];
+        dof[e, axis + 3] := nodeDof[b[e], axis];
+      end for;
+      if hinged[e] then
+        count := count + 1;
+        dof[e, 3] := count;
+      end if;
+    end for;
+  end numberElements;
+
+  function firstColumns "For each degree of freedom, the lowest that shares an element with it"
+    input Integer n;
+    input Integer dof[:, 6];
+    output Integer first[n] = 1:n;
+  algorithm
+    for e in 1:size(dof, 1), i in 1:6, j in 1:6 loop
+      if dof[e, i] > 0 and dof[e, j] > 0 then
+        first[dof[e, i]] := min(first[dof[e, i]], dof[e, j]);
+      end if;
+    end for;
+  end firstColumns;
+
+  function rowOffsets "Where each row's column 0 would be, with the rows laid end to end"
+    input Integer first[:];
+    output Integer row[size(first, 1)];
+  algorithm
+    row[1] := 0;
+    for i in 2:size(first, 1) loop
+      row[i] := row[i - 1] + i - first[i];
+    end for;
+  end rowOffsets;
+
   function elementMatrices "Euler-Bernoulli stiffness and consistent mass, for {x, y, rotation} at each end"
     input Kind kind;
     input Units.Length dx, dy "From the first node to the second";
@@ -73,78 +115,39 @@ package Assembly "From elements to matrices"
     carried := factor*(transpose(T)*pattern*T);
   end congruent;
 
-  function assemble "Sums the elements into M and K, and divides by M"
-    input Integer n "Number of degrees of freedom";
+  function assemble "Sums the elements into K and M, and factorises M"
     input Units.Length position[:, 2];
-    input Integer nodeDof[:, 3];
+    input Integer dof[:, 6], first[:], row[:];
     input Kind kind[:];
     input Integer a[:], b[:];
-    input Boolean hinged[:];
     input Real A[:], I[:], E[:], rho[:];
-    input Integer loaded[:] "The degrees of freedom that take a load; 0 for a held one";
-    output Real stiffness[n, n] "inv(M)·K";
-    output Real mobility[n, size(loaded, 1)] "The loaded columns of inv(M)";
+    output Real K[row[end] + size(row, 1)];
+    output Real L[row[end] + size(row, 1)] "M = L·transpose(L); the diagonal is stored inverted";
   protected
-    Real M[n, n] = zeros(n, n), K[n, n] = zeros(n, n), B[n, size(loaded, 1)] = zeros(n, size(loaded, 1));
-    Real k[6, 6], m[6, 6];
-    Integer dof[6], lastHinge = max(nodeDof);
+    Real k[6, 6], m[6, 6], rest;
+    Integer at;
   algorithm
+    K := zeros(size(K, 1));
+    L := zeros(size(L, 1));
     for e in 1:size(kind, 1) loop
-      dof := cat(1, nodeDof[a[e], :], nodeDof[b[e], :]);
-      if hinged[e] then
-        lastHinge := lastHinge + 1;
-        dof[3] := lastHinge;
-      end if;
       (k, m) := elementMatrices(kind[e], position[b[e], 1] - position[a[e], 1], position[b[e], 2] - position[a[e], 2],
         A[e], I[e], E[e], rho[e]);
       for i in 1:6, j in 1:6 loop
-        if dof[i] > 0 and dof[j] > 0 then
-          K[dof[i], dof[j]] := K[dof[i], dof[j]] + k[i, j];
-          M[dof[i], dof[j]] := M[dof[i], dof[j]] + m[i, j];
+        if dof[e, j] > 0 and dof[e, j] <= dof[e, i] then
+          at := row[dof[e, i]] + dof[e, j];
+          K[at] := K[at] + k[i, j];
+          L[at] := L[at] + m[i, j];
         end if;
       end for;
     end for;
-    for j in 1:size(loaded, 1) loop
-      if loaded[j] > 0 then
-        B[loaded[j], j] := 1;
-      end if;
+    for i in 1:size(row, 1) loop
+      for j in first[i]:i loop
+        rest := L[row[i] + j];
+        for c in max(first[i], first[j]):j - 1 loop
+          rest := rest - L[row[i] + c]*L[row[j] + c];
+        end for;
+        L[row[i] + j] := if j < i then rest*L[row[j] + j] else 1/sqrt(rest);
+      end for;
     end for;
-    stiffness := solve(M, K);
-    mobility := solve(M, B);
   end assemble;
-
-  function solve "X with M·X = B, by elimination without pivoting, which is stable for a positive definite M"
-    input Real M[:, :], B[:, :];
-    output Real X[size(B, 1), size(B, 2)] = B;
-  protected
-    Integer n = size(M, 1);
-    Real U[size(M, 1), size(M, 1)] = M, factor;
-  algorithm
-    for pivot in 1:n loop
-      assert(U[pivot, pivot] > 0, "The mass matrix is singular: a degree of freedom has no mass.");
-      for row in pivot + 1:n loop
-        factor := U[row, pivot]/U[pivot, pivot];
-        if abs(factor) > 0 then
-          for j in pivot:n loop
-            U[row, j] := U[row, j] - factor*U[pivot, j];
-          end for;
-          for j in 1:size(B, 2) loop
-            X[row, j] := X[row, j] - factor*X[pivot, j];
-          end for;
-        end if;
-      end for;
-    end for;
-    for row in n:-1:1 loop
-      for known in row + 1:n loop
-        if abs(U[row, known]) > 0 then
-          for j in 1:size(B, 2) loop
-            X[row, j] := X[row, j] - U[row, known]*X[known, j];
-          end for;
-        end if;
-      end for;
-      for j in 1:size(B, 2) loop
-        X[row, j] := X[row, j]/U[row, row];
-      end for;
-    end for;
-  end solve;
 end Assembly;

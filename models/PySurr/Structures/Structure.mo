@@ -20,21 +20,35 @@ protected
   constant Integer ports = size(attached, 1);
   parameter Integer nodeDof[nodes, 3] = Assembly.numberNodes(nodes, element.kind, element.a, element.b, element.hinged, support)
     "Each node's degrees of freedom; 0 where there is none" annotation(Evaluate = true);
-  parameter Integer n = max(nodeDof) + sum(if element[e].hinged then 1 else 0 for e in 1:size(element, 1))
-    "Number of degrees of freedom" annotation(Evaluate = true);
-  // M is inverted once, at the start: solving with it at every evaluation would cost n times more.
-  parameter Real stiffness[n, n](each fixed = false) "inv(M)·K";
-  parameter Real mobility[n, 2*ports](each fixed = false) "The columns of inv(M) at the attached nodes";
+  parameter Integer dof[size(element, 1), 6] = Assembly.numberElements(nodeDof, element.a, element.b, element.hinged)
+    "Each element's degrees of freedom" annotation(Evaluate = true);
+  parameter Integer n = max(dof) "Number of degrees of freedom" annotation(Evaluate = true);
+
+  // Of each row i of a symmetric matrix, only columns first[i] to i are kept: entry (i, j) is at row[i] + j.
+  parameter Integer first[n] = Assembly.firstColumns(n, dof) annotation(Evaluate = true);
+  parameter Integer row[n] = Assembly.rowOffsets(first) annotation(Evaluate = true);
+  parameter Real K[row[n] + n](each fixed = false) "Stiffness matrix";
+  parameter Real L[row[n] + n](each fixed = false) "Cholesky factor of the mass matrix, with its diagonal inverted";
+
   Real strained[n] = q + beta*v "The displacement that K acts on, damping included";
-  Units.Force load[2*ports] = cat(1, node.f[1], node.f[2]);
+  Real net[n] "f - K·strained";
+  Real halfway[n] "inv(L)·net";
+  Real driven[n] "inv(M)·net";
 
 initial algorithm
-  (stiffness, mobility) := Assembly.assemble(n, position, nodeDof, element.kind, element.a, element.b, element.hinged,
-    element.A, element.I, element.E, element.rho, cat(1, nodeDof[attached, 1], nodeDof[attached, 2]));
+  (K, L) := Assembly.assemble(position, dof, first, row, element.kind, element.a, element.b,
+    element.A, element.I, element.E, element.rho);
 
 equation
   der(q) = v;
-  der(v) = mobility*load - stiffness*strained - alpha*v;
+  der(v) = driven - alpha*v;
+  for i in 1:n loop
+    net[i] = sum(if nodeDof[attached[k], axis] == i then node[k].f[axis] else 0 for k in 1:ports, axis in 1:2)
+      - sum(K[row[i] + j]*strained[j] for j in first[i]:i)
+      - sum(if first[j] <= i then K[row[j] + i]*strained[j] else 0 for j in i + 1:n);
+    halfway[i] = L[row[i] + i]*(net[i] - sum(L[row[i] + j]*halfway[j] for j in first[i]:i - 1));
+    driven[i] = L[row[i] + i]*(halfway[i] - sum(if first[j] <= i then L[row[j] + i]*driven[j] else 0 for j in i + 1:n));
+  end for;
   for i in 1:ports, axis in 1:2 loop
     if nodeDof[attached[i], axis] > 0 then
       node[i].u[axis] = q[nodeDof[attached[i], axis]];

@@ -28,6 +28,13 @@ package Structures "Plane finite-element structures with small displacements"
     node.f = -f;
   end Load;
 
+  model Displacement "Imposes a node's displacement"
+    input Units.Length u[2] "Displacement along x and y";
+    Node node;
+  equation
+    node.u = u;
+  end Displacement;
+
   model Strut "The line between two nodes, as an axis for translational components"
     parameter Units.Length span[2] "From node a to node b";
     Node a, b;
