@@ -34,7 +34,7 @@ class Instance(Member):
         self.interface: Interface = interface
         self.handle = 0
         self._initialised = False
-        self._copy = library.unpacked(description, interface)
+        self._library = library.borrow(description, interface)
 
     @property
     @abstractmethod
@@ -45,12 +45,6 @@ class Instance(Member):
 
     @abstractmethod
     def _enter_initialisation(self, start: float, stop: float | None) -> None: ...
-
-    @property
-    def _library(self) -> library.Library:
-        if not isinstance(self._copy, library.Library):
-            self._copy = library.load(self.setup.description, self.interface, self._copy)
-        return self._copy
 
     def function(self, name: str) -> Any:
         try:
@@ -143,8 +137,7 @@ class Instance(Member):
         finally:
             self.function(self.free_name)(c_void_p(self.handle))
             self.handle = 0
-        if healthy:
-            library.release(self._library)
+        self._library.in_use = not healthy or self.interface.single_instance
 
 
 class Fmi1Instance(Instance):

@@ -1,34 +1,62 @@
 """Unpacked and loaded copies of FMUs.
 
-Each live instance has a copy to itself, since many FMUs keep global state. A copy stays loaded and on disk for the next
-instance: unloading is where FMUs crash, and some read their resources late.
+Many FMUs keep global state without saying so. Each live instance therefore has a copy to itself, unless the binary has
+no variables at all, when sharing is safe and much kinder to the processor's caches. A copy stays loaded and on disk for
+the next instance: unloading is where FMUs crash, and some read their resources late.
 """
 
 import atexit
-import contextlib
 import ctypes
 import shutil
 import tempfile
+import threading
 from collections import defaultdict
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+
+from llvmlite.binding import ObjectFileRef
 
 from cosim.errors import InputError
 from cosim.fmu.archive import library_path, unpack
 from cosim.fmu.description import Description, Interface
 
+_STARTUP_BYTES = 8
+"""What the C compiler's own start-up code puts in each of .data and .bss."""
 
-@dataclass
+
 class Library:
-    key: tuple[Description, Interface]
-    folder: Path
-    functions: ctypes.CDLL
-    parked: int = 0
-    """An instance that was reset instead of freed."""
+    def __init__(self, description: Description, interface: Interface) -> None:
+        """Unpack a copy. No code of the FMU runs before `functions` is used."""
+        self.folder = Path(tempfile.mkdtemp(dir=_scratch()))
+        unpack(description, self.folder)
+        self._path = library_path(description, interface.identifier, self.folder)
+        self._fmu = description.path
+        self.in_use = False
+
+    @cached_property
+    def functions(self) -> ctypes.CDLL:
+        try:
+            return ctypes.CDLL(str(self._path))
+        except OSError as error:
+            cause = str(error).removeprefix(f"{self._path}: ")
+            raise InputError(
+                f"The binary in {self._fmu} cannot be loaded: {cause}. "
+                "Install what it needs, or export the FMU again for this machine."
+            ) from None
+
+    @cached_property
+    def has_no_variables(self) -> bool:
+        content = self._path.read_bytes()
+        if not content.startswith(b"\x7fELF"):
+            return False
+        with ObjectFileRef.from_data(content) as binary:
+            sizes = {section.name(): section.size() for section in binary.sections()}
+        writable = (sizes.get(name, 0) for name in (b".data", b".bss"))
+        return b".text" in sizes and max(writable) <= _STARTUP_BYTES and not sizes.keys() & {b".tdata", b".tbss"}
 
 
-_idle: defaultdict[tuple[Description, Interface], list[Library]] = defaultdict(list)
+_copies: defaultdict[tuple[Description, Interface], list[Library]] = defaultdict(list)
+_lock = threading.Lock()
 
 
 @cache
@@ -38,27 +66,12 @@ def _scratch() -> str:
     return folder
 
 
-def unpacked(description: Description, interface: Interface) -> Library | Path:
-    """An idle copy, or else a fresh folder to `load`. No code of the FMU runs yet."""
-    with contextlib.suppress(IndexError):
-        return _idle[description, interface].pop()
-    folder = Path(tempfile.mkdtemp(dir=_scratch()))
-    unpack(description, folder)
-    return folder
-
-
-def load(description: Description, interface: Interface, folder: Path) -> Library:
-    path = library_path(description, interface.identifier, folder)
-    try:
-        return Library((description, interface), folder, ctypes.CDLL(str(path)))
-    except OSError as error:
-        cause = str(error).removeprefix(f"{path}: ")
-        raise InputError(
-            f"The binary in {description.path} cannot be loaded: {cause}. "
-            "Install what it needs, or export the FMU again for this machine."
-        ) from None
-
-
-def release(library: Library) -> None:
-    if not library.key[1].single_instance:
-        _idle[library.key].append(library)
+def borrow(description: Description, interface: Interface) -> Library:
+    """A copy for one instance, which gives it back by clearing `in_use`."""
+    with _lock:
+        copies = _copies[description, interface]
+        library = next((copy for copy in copies if not copy.in_use or copies[0].has_no_variables), None)
+        if library is None:
+            copies.append(library := Library(description, interface))
+        library.in_use = True
+        return library

@@ -1,4 +1,4 @@
-"""The memory in which a run leaves its rows and its whereabouts, where another process can see them even after a crash."""
+"""Where a run leaves its rows and its whereabouts, for another process to see even after a crash."""
 
 import ctypes
 import mmap

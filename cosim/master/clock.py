@@ -13,6 +13,7 @@ from cosim.system.wiring import Wiring
 MAX_TICKS = 2**62
 MAX_STEPS = 10**13
 DEFAULT_STEPS = 1000
+DEFAULT_CONTROLLED_STEPS = 20
 DEFAULT_STEP_RANGE = 2**16
 """Under step control, the longest step over the shortest."""
 
@@ -144,17 +145,21 @@ def _span(system: System, wiring: Wiring) -> tuple[float, float]:
 
 def _default_step(system: System, wiring: Wiring, span: float) -> Fraction:
     """What the FMUs ask for, or else a round thousandth of the run; shorter if an input table has more detail."""
-    wishes = []
-    for component, setup in zip(system.components.values(), wiring.names.setups, strict=True):
+    settings, setups = system.settings, wiring.names.setups
+    usual = _round_down((span or 1) / (DEFAULT_CONTROLLED_STEPS if settings.tolerance else DEFAULT_STEPS))
+    wishes, rigid = [], False
+    for component, setup in zip(system.components.values(), setups, strict=True):
         interface = None if setup.solver else setup.description.co_simulation
-        wishes.append(component.step or setup.description.experiment.step or (interface and interface.fixed_step))
-    asked = [wish for wish in wishes if wish and wish > 0]
-    step = _exact(min(asked, default=_round_down((span or 1) / (20 if system.settings.tolerance else DEFAULT_STEPS))))
+        internal = interface.fixed_step if interface else None
+        rigid |= interface is not None and not interface.variable_step
+        wish = component.step or setup.description.experiment.step or (internal and internal * max(1, usual // internal))
+        if wish and wish > 0:
+            wishes.append(wish)
+    step = _exact(min(wishes, default=usual))
     for time in {id(table): table.time for table in wiring.tables}.values():
         if len(gaps := np.diff(np.unique(time))):
             regular = np.ptp(gaps) < 1e-6 * gaps[0]
             step = min(step, _exact(float(f"{gaps.mean():.15g}") if regular else _round_down(gaps.mean())))
     # It must divide the interval, and for an FMU that cannot shorten its last step, the run.
-    fixed = any(not setup.solver and not setup.description.co_simulation.variable_step for setup in wiring.names.setups)  # type: ignore[union-attr]
-    whole = system.settings.interval or (span if fixed and not asked else 0)
-    return _exact(whole) / math.ceil(_exact(whole) / step) if whole and not system.settings.tolerance else step
+    whole = settings.interval or (span if rigid and not wishes else 0)
+    return _exact(whole) / math.ceil(_exact(whole) / step) if whole and not settings.tolerance else step

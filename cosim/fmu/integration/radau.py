@@ -37,7 +37,7 @@ _FROM_REAL, _FROM_COMPLEX = _vectors[:, _real].real.copy(), 2 * _vectors[:, _com
 _TO_REAL, _TO_COMPLEX = np.linalg.inv(_vectors)[_real].real.copy(), np.linalg.inv(_vectors)[_complex].copy()
 
 _MAX_ITERATIONS = 7
-_NEWTON_TOLERANCE = 1e-3
+_NEWTON_TOLERANCE = 1e-4
 
 
 @struct
@@ -60,6 +60,7 @@ class Radau(ctypes.Structure):
     origin: int
     slope: int
     trial: int
+    sizes: int
     weights: int
     real_part: int
     real_pivots: int
@@ -193,7 +194,7 @@ def _error(solver: Radau, model: Model, step: float, slope: int) -> float:
     solve(floats(solver.real_factors), ints(solver.real_pivots), error, n)
     squares = 0.0
     for i in range(n):
-        size = max(abs(floats(model.states)[i]), abs(floats(model.states)[i] + stages[2 * n + i]))
+        size = max(floats(solver.sizes)[i], abs(floats(model.states)[i] + stages[2 * n + i]))
         squares += (error[i] / (floats(solver.absolute)[i] + solver.relative * size)) ** 2
     return math.sqrt(squares / max(1, n))
 
@@ -207,7 +208,9 @@ def advance(address: int, target: float) -> int:
     if status > WARNING:
         return status
     for i in range(n):
-        floats(solver.weights)[i] = 1 / (floats(solver.absolute)[i] + solver.relative * abs(states[i]))
+        # A fading peak, since a state that swings through zero needs no more accuracy there.
+        floats(solver.sizes)[i] = max(abs(states[i]), 0.99 * floats(solver.sizes)[i])
+        floats(solver.weights)[i] = 1 / (floats(solver.absolute)[i] + solver.relative * floats(solver.sizes)[i])
     if model.restart:
         solver.wanted = min(solver.wanted, solver.opening)
     if model.restart == STATE_JUMPED:
@@ -263,13 +266,16 @@ def interpolate(address: int, time: float) -> int:
 
 def radau_solver(model: Model, accuracy: Accuracy, memory: Memory) -> Solver:
     n = model.state_count
-    words = dict.fromkeys(("origin", "slope", "trial", "weights", "real_part", "real_pivots", "complex_pivots"), n)
+    # The error estimate is of order 4 and the error of order 6, so the estimate may be far larger.
+    allowance = max(1.0, 0.5 * accuracy.relative ** (-1 / 3))
+    vectors = "origin", "slope", "trial", "sizes", "weights", "real_part", "real_pivots", "complex_pivots"
+    words = dict.fromkeys(vectors, n)
     words |= {"complex_part": 2 * n, "stages": 3 * n, "last_stages": 3 * n, "rates": n}
     words |= {"jacobian": n * n, "real_factors": n * n, "complex_factors": 2 * n * n}
     solver = Radau(
         model=ctypes.addressof(model),
-        relative=accuracy.relative,
-        absolute=memory.keep(accuracy.absolute),
+        relative=allowance * accuracy.relative,
+        absolute=memory.keep(allowance * accuracy.absolute),
         max_step=accuracy.max_step,
         wanted=math.inf,
         opening=math.inf,
