@@ -2,6 +2,7 @@
 
 import os
 import platform as this_machine
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -90,27 +91,38 @@ def compile_library(
             # Without the last two, a sine and a cosine become one call that Windows does not have.
             options += ["-fno-stack-protector", "-fno-builtin-sin", "-fno-builtin-cos"]
             for path, name in zip(paths, objects, strict=True):
-                _zig(folder, "cc", *options, "-fPIC", "-c", path, "-o", name)
+                run_zig(folder, "cc", *options, "-fPIC", "-c", path, "-o", name)
             _link_lean(folder, objects, library, platform)
         else:
-            _zig(folder, "cc", *options, "-shared", "-s", *paths, "-o", library)
+            run_zig(folder, "cc", *options, "-shared", "-s", *paths, "-o", library)
         output.write_bytes((folder / library).read_bytes())
+    return output
+
+
+def compile_program(source: Path, output: Path, platform: Platform | None = None, *, flags: Sequence[str] = ()) -> Path:
+    """Like `compile_library`, for a program of one file."""
+    target = (platform or host_platform()).target
+    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
+        options = ["-target", target, "-O2", "-s", *flags, f"-I{fmi_headers()}"]
+        run_zig(Path(scratch), "cc", *options, source.absolute(), "-o", "program.exe")
+        shutil.copy(Path(scratch, "program.exe"), output)
     return output
 
 
 def _link_lean(folder: Path, objects: list[str], library: str, platform: Platform) -> None:
     if platform.suffix != ".dll":
         options = ["-dynamic", "-OReleaseFast", "-fstrip", "-fno-compiler-rt", "-fno-ubsan-rt", "-fno-soname", "-lc"]
-        _zig(folder, "build-lib", "-target", platform.target, *options, *objects, f"-femit-bin={library}")
+        run_zig(folder, "build-lib", "-target", platform.target, *options, *objects, f"-femit-bin={library}")
         return
     for dll, names in _WINDOWS_IMPORTS.items():
         (folder / f"{dll}.def").write_text("\n".join([f"LIBRARY {dll}", "EXPORTS", *names, ""]))
-        _zig(folder, "dlltool", "-m", "i386:x86-64", "-d", f"{dll}.def", "-l", f"{dll}.lib")
+        run_zig(folder, "dlltool", "-m", "i386:x86-64", "-d", f"{dll}.def", "-l", f"{dll}.lib")
     options = ["-dll", "-noentry", "-nodefaultlib", "-brepro", "-alternatename:___chkstk_ms=__chkstk"]
-    _zig(folder, "lld-link", *options, *objects, *(f"{dll}.lib" for dll in _WINDOWS_IMPORTS), f"-out:{library}")
+    run_zig(folder, "lld-link", *options, *objects, *(f"{dll}.lib" for dll in _WINDOWS_IMPORTS), f"-out:{library}")
 
 
-def _zig(folder: Path, *arguments: str | Path) -> None:
+def run_zig(folder: Path, *arguments: str | Path) -> None:
+    """Run one of zig's tools in `folder`. Raises RunError with its messages."""
     caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder("zig")), "ZIG_LOCAL_CACHE_DIR": str(folder / "cache")}
     done = subprocess.run(
         [_package_folder("ziglang") / "zig", *arguments],

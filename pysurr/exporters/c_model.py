@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from math import comb, perm
 from typing import Any
 
 import casadi
@@ -11,19 +12,23 @@ from pysurr.exporters.layout import HALVINGS, LONGEST_STEP, RUNGS, SNAP, Layout,
 from pysurr.exporters.templating import render
 from pysurr.surrogates.symbolic import Symbolic, trace
 
-# Scalar code drops zero weights and keeps values in registers, but compiles slowly. Past this, loops are generated.
-_MOST_SCALAR_OPERATIONS = 1000
+# Scalar code drops zero weights, but compiles slowly and is not vectorised. Past either limit, loops are generated.
+_MOST_SCALAR_OPERATIONS = 3000
+_MOST_PER_MATRIX_OPERATION = 4
+_FEWEST_FOR_WIDE_VECTORS = 100
 _C_TYPES = {"Float64": "REAL", "Int32": "INTEGER", "Boolean": "BOOLEAN"}
 
 
 def model_header(layout: Layout, identifier: str, token: str) -> str:
     surrogate = layout.surrogate
-    scalar = _operations(layout.traced, "outputs", "evolve") <= _MOST_SCALAR_OPERATIONS
-    traced = layout.traced if scalar else trace(surrogate, casadi.MX)
+    operations = _operations(layout.traced.outputs, layout.traced.evolve)
+    traced = trace(surrogate, casadi.MX)
+    if operations <= min(
+        _MOST_SCALAR_OPERATIONS, _MOST_PER_MATRIX_OPERATION * _operations(traced.outputs, traced.evolve)
+    ):
+        traced = layout.traced
     # A network that predicts its outputs has then all but computed its next state.
-    joint = not surrogate.continuous and (
-        _operations(layout.traced, "outputs", "evolve") <= 1.2 * _operations(layout.traced, "outputs")
-    )
+    joint = not surrogate.continuous and operations <= 1.2 * _operations(layout.traced.outputs)
     functions = _functions(layout, traced, joint)
     generator = casadi.CodeGenerator("equations", {"casadi_int": "int", "verbose": False, "with_export": False})
     for function in functions:
@@ -44,6 +49,7 @@ def model_header(layout: Layout, identifier: str, token: str) -> str:
             "MODEL_EXCHANGE": int(layout.model_exchange),
             "EXACT": int(increment is not None),
             "JOINT": int(joint),
+            "WIDE": int(operations > _FEWEST_FOR_WIDE_VECTORS),
             "SNAP": SNAP,
             "LONGEST_STEP": LONGEST_STEP,
             "HALVINGS": HALVINGS,
@@ -55,8 +61,9 @@ def model_header(layout: Layout, identifier: str, token: str) -> str:
         start_values=_numbers(slot.port.start for slot in layout.slots),
         nominals=_numbers([*(layout.slots[at].port.nominal or 1 for at in layout.references("state")), 1]),
         increment=None if increment is None else _numbers(np.ravel(increment, order="F")),
-        equations=_private(generator.dump()),
+        equations=_inlined(generator.dump()),
         functions=functions,
+        tanh=_tanh_polynomials(),
     )
 
 
@@ -86,13 +93,28 @@ def _functions(layout: Layout, traced: Symbolic, joint: bool) -> list[casadi.Fun
     ]
 
 
-def _operations(traced: Symbolic, *parts: str) -> int:
-    return casadi.n_nodes(casadi.cse(casadi.vertcat(*(getattr(traced, part) for part in parts))))
+def _operations(*expressions: Any) -> int:
+    return casadi.n_nodes(casadi.cse(casadi.vertcat(*expressions)))
 
 
-def _private(code: str) -> str:
-    """Gives every function internal linkage, so that it is inlined and several surrogates link into one program."""
-    return re.sub(r"^(?!static|typedef)(?=\w[\w *]*\([^;{]*\) *\{)", "static inline ", code, flags=re.MULTILINE)
+def _tanh_polynomials() -> dict[str, Any]:
+    """The system's tanh would be most of a network's step. Lambert's continued fraction for tanh(x/4), doubled
+    twice, is as accurate, vectorises, and gives the same bits everywhere."""
+    order, doublings = 9, 2
+    weights = [comb(order, power) / perm(2 * order, power) * (2 / 2**doublings) ** power for power in range(order + 1)]
+
+    def estrin(terms: list[Any], powers: tuple[str, ...] = ("s", "s2", "s4")) -> str:
+        """Pairs of terms, which the processor works on side by side."""
+        pairs = [f"({low} + {powers[0]} * {high})" for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        return estrin(pairs + terms[2 * len(pairs) :], powers[1:]) if pairs else str(terms[0])
+
+    return {"odd": estrin(weights[1::2]), "even": estrin(weights[::2]), "doublings": doublings}
+
+
+def _inlined(code: str) -> str:
+    """Inlining gives the loops constant bounds, and lets several surrogates link into one program."""
+    code = re.sub(r"^(static )?(?=\w[\w *]*\([^;{=]*\) *\{)", "INLINE ", code, flags=re.MULTILINE)
+    return re.sub(r"^( +)casadi_mtimes_dense\(([^;]*), 1, (\S+), 0\);", r"\1model_product(\2, \3);", code, flags=re.M)
 
 
 def _setting(slot: Slot) -> str:

@@ -9,12 +9,13 @@ from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike, replacing, writable
 from cosim.progress import Progress, silent
 from pysurr.exporters.layout import Layout
+from pysurr.exporters.modelica import modelica_block
 from pysurr.exporters.native import choose_platforms, native_files
 from pysurr.exporters.python import python_files
 from pysurr.surrogates import storage
 from pysurr.surrogates.definition import Surrogate
 
-FORMATS = ("native", "pythonfmu")
+FORMATS = ("native", "pythonfmu", "modelica")
 
 
 def export(
@@ -35,10 +36,17 @@ def export(
         raise unknown_name("format", format, FORMATS)
     if format != "native" and fmi != 2:
         raise InputError(f"Only the native format comes in FMI {fmi}. Leave out --fmi, or use --format native.")
+    if Path(output).suffix.lower() == (".fmu" if format == "modelica" else ".mo"):
+        raise InputError(f"{output} is no name for the {format} format. Use .mo with --format modelica, else .fmu.")
     chosen = choose_platforms([platforms] if isinstance(platforms, str) else platforms or ["all"])
     path = writable(output) if isinstance(source, Surrogate) else writable(output, source)
     surrogate = source if isinstance(source, Surrogate) else storage.load(source)
     layout = Layout(surrogate)
+    if format == "modelica":
+        # Tools look for a class in the file of the same name.
+        with replacing(path) as draft:
+            draft.write_text(modelica_block(layout, path.stem), encoding="utf-8")
+        return path
     identifier = _identifier(surrogate.name)
     if format == "native":
         files = native_files(layout, identifier, fmi, chosen, progress)

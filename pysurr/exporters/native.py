@@ -19,7 +19,7 @@ from pysurr.exporters.layout import Layout
 from pysurr.exporters.model_description import build_description, model_description
 
 # Without fused multiply-add, every platform rounds alike.
-_FLAGS = ("-std=c99", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden")
+_FLAGS = ("-std=c99", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fomit-frame-pointer", "-fvisibility=hidden")
 _NO_TOKEN = f"{{{uuid.UUID(int=0)}}}"
 _SHELL = Path(__file__).with_name("shell")
 _GROUPS = {

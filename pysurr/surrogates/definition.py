@@ -30,6 +30,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, Literal
@@ -109,6 +110,7 @@ class Surrogate:
         family(self.family)
         arrays = {name: _matrix(name, array) for name, array in self.arrays.items()}
         object.__setattr__(self, "arrays", arrays)
+        object.__setattr__(self, "step", float(self.step))
         for group in ("inputs", "outputs", "parameters", "state_nominals"):
             object.__setattr__(self, group, tuple(getattr(self, group)))
         if not 0 < self.step < math.inf:
@@ -153,17 +155,15 @@ def starts(ports: Iterable[Port]) -> np.ndarray:
 @cache
 def family(name: str) -> ModuleType:
     """The module with a family's equations."""
-    if name in _modules() and hasattr(module := import_module(f"{__package__}.{name}"), "evolve"):
+    known = name.isidentifier() and find_spec(f"{__package__}.{name}")
+    if known and hasattr(module := import_module(f"{__package__}.{name}"), "evolve"):
         return module
     raise unknown_name("surrogate family", name, family_names())
 
 
 def family_names() -> list[str]:
-    return [name for name in _modules() if hasattr(import_module(f"{__package__}.{name}"), "evolve")]
-
-
-def _modules() -> list[str]:
-    return [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    files = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    return [name for name in files if hasattr(import_module(f"{__package__}.{name}"), "evolve")]
 
 
 def _matrix(name: str, array: Any) -> np.ndarray:

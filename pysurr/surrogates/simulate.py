@@ -1,6 +1,7 @@
 """Runs a definition in this process, with no compiler. Exports are compared with this."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import casadi
 import numpy as np
@@ -36,17 +37,13 @@ def trajectory(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Like `simulate`, but returns the states and the outputs."""
     knowns = _knowns(surrogate, np.asarray(inputs, dtype=float), values or {})
-    traced = trace(surrogate)
-    if start is None:
-        start = casadi.Function("start", [traced.v], [traced.start])(knowns[0]).full()
-    state = np.array(start, dtype=float).reshape(traced.x.numel())
-    row = casadi.vertcat(traced.x, traced.outputs)
-    tick = casadi.Function("tick", [traced.x, traced.v], [casadi.densify(_next_state(traced)), row], {"cse": True})
+    initial, ticks = _functions(surrogate)
+    state = np.array(initial(knowns[0]).full() if start is None else start, dtype=float).reshape(ticks.numel_in(0))
 
     # Buffers spare the conversion of every number to and from CasADi's own matrices.
-    buffer, evaluate = tick.mapaccum(_CHUNK).buffer()
+    buffer, evaluate = ticks.buffer()
     padded = np.pad(knowns, ((0, -len(knowns) % _CHUNK), (0, 0)), mode="edge")
-    rows = np.empty((len(padded), row.numel()))
+    rows = np.empty((len(padded), ticks.size1_out(1)))
     following = np.empty((_CHUNK, len(state)))
     for first in range(0, len(padded), _CHUNK):
         for index, argument in enumerate((state, padded[first : first + _CHUNK])):
@@ -56,6 +53,15 @@ def trajectory(
         evaluate()
         state[:] = following[-1]
     return rows[: len(knowns), : len(state)], rows[: len(knowns), len(state) :]
+
+
+@lru_cache(maxsize=4)
+def _functions(surrogate: Surrogate) -> tuple[casadi.Function, casadi.Function]:
+    """The start state, and a chunk of steps."""
+    traced = trace(surrogate)
+    row = casadi.vertcat(traced.x, traced.outputs)
+    tick = casadi.Function("tick", [traced.x, traced.v], [casadi.densify(_next_state(traced)), row], {"cse": True})
+    return casadi.Function("start", [traced.v], [traced.start]), tick.mapaccum(_CHUNK)
 
 
 def _knowns(surrogate: Surrogate, inputs: np.ndarray, values: Mapping[str, float]) -> np.ndarray:

@@ -31,7 +31,7 @@ class Slave(Fmi2Slave):
         self.m = SimpleNamespace(**{**definition["settings"], **arrays, "step": definition["step"]})
         self.continuous, self.envelope = definition["continuous"], definition["envelope"]
         self.inputs = len(definition["inputs"])
-        self.longest_step = layout["longest_step"] * self.m.step
+        self.longest_step, self.slack = layout["longest_step"] * self.m.step, layout["snap"] * self.m.step
 
         self.variables = [SimpleNamespace(**each) for each in layout["variables"][:-1]]
         counts: dict[str, int] = {}
@@ -70,7 +70,7 @@ class Slave(Fmi2Slave):
         self._change_mode("fmi2DoStep", ("stepping",), "stepping")
         if not 0 <= step_size <= self.longest_step:
             self._refuse("The step is negative, not finite or far too long.")
-        if not abs(current_time - state.time) <= 0.01 * (step_size or self.m.step) + 1e-7 * abs(state.time):
+        if not abs(current_time - state.time) <= 0.01 * step_size + self.slack + 1e-7 * abs(state.time):
             self._refuse("The step does not begin where the last one ended.")
         if step_size:
             state.time = current_time + step_size

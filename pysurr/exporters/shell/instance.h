@@ -31,12 +31,6 @@ typedef struct {
 #define MODE(instance) ((instance)->stepper.state.mode)
 #define VALUES(instance) ((instance)->stepper.state.values)
 
-#if defined(__GNUC__)
-#define RARE __attribute__((cold, noinline))
-#else
-#define RARE
-#endif
-
 /* Returns from an FMI function unless the instance is in one of the given modes. */
 #define REQUIRE(instance, modes, function) \
     if (!(instance) || !(MODE(instance) & (modes))) return refuse_order(instance, function)
@@ -90,6 +84,7 @@ static Instance *instantiate(const Host *host, const char *function, const char 
     }
     instance->host = *host;
     instance->exchanges_model = exchanges_model;
+    instance->stepper.wide = has_wide_vectors();
     prepare_stepping(&instance->stepper);
     rewind_stepping(&instance->stepper);
     MODE(instance) = INSTANTIATED;
@@ -118,12 +113,18 @@ static int set_time(Instance *instance, const char *function, int modes, double 
 
 static void hold_knowns(Instance *instance) { copy(instance->stepper.state.held, VALUES(instance), KNOWNS); }
 
+/* Out of line, to be compiled once. */
+APART static void update_derivatives(double *values) {
+    if (DERIVATIVES) model_evolve(values + FIRST_STATE, values, values + FIRST_DERIVATIVE);
+}
+
 /* Until initialization ends, the state follows the inputs and parameters. */
 static void follow_start(Instance *instance) {
     double *values = VALUES(instance);
     if (MODE(instance) != INITIALIZING) return;
     model_start(values, values + FIRST_START, values + FIRST_STATE);
     hold_knowns(instance);
+    instance->stepper.fresh = 0;
 }
 
 static int exit_initialization(Instance *instance, const char *function) {
@@ -137,7 +138,7 @@ static int exit_initialization(Instance *instance, const char *function) {
 
 /* Variables */
 
-static inline int check_set(Instance *instance, const char *function, int type, unsigned reference, double value) {
+INLINE int check_set(Instance *instance, const char *function, int type, unsigned reference, double value) {
     if (reference >= VARIABLES || variables[reference].type != type)
         return refuse_reference(instance, function, reference);
     if (!(variables[reference].settable & MODE(instance)))
@@ -147,22 +148,26 @@ static inline int check_set(Instance *instance, const char *function, int type, 
     return OK;
 }
 
-static int compute(Instance *instance, const char *function, unsigned reference) {
+APART static int compute(Instance *instance, const char *function, unsigned reference) {
     double *values = VALUES(instance);
     if (reference >= FIRST_START && (reference < FIRST_STATE || reference == TIME)) return OK;
     REQUIRE(instance, COMPUTABLE, function);
     follow_start(instance);
-    if (reference < FLAG) update_outputs(&instance->stepper);
-    else if (reference < FIRST_START) model_flag(values + FIRST_STATE, instance->stepper.state.held, values + FLAG);
-    else if (reference >= FIRST_DERIVATIVE) model_evolve(values + FIRST_STATE, values, values + FIRST_DERIVATIVE);
+    if (reference < FLAG) {
+        if (!instance->stepper.fresh) UPDATE_OUTPUTS(&instance->stepper);
+    } else if (reference < FIRST_START) {
+        model_flag(values + FIRST_STATE, instance->stepper.state.held, values + FLAG);
+    } else if (reference >= FIRST_DERIVATIVE) {
+        update_derivatives(values);
+    }
     return OK;
 }
 
-static inline int prepare_get(Instance *instance, const char *function, int type, unsigned reference) {
+INLINE int prepare_get(Instance *instance, const char *function, int type, unsigned reference) {
     if (reference >= VARIABLES || variables[reference].type != type)
         return refuse_reference(instance, function, reference);
     if (reference - FIRST_OUTPUT < OUTPUTS && MODE(instance) & RUNNING) {
-        if (!instance->stepper.fresh) update_outputs(&instance->stepper);
+        if (!instance->stepper.fresh) UPDATE_OUTPUTS(&instance->stepper);
     } else if (reference >= FIRST_OUTPUT && compute(instance, function, reference)) {
         return REFUSED;
     }
@@ -198,17 +203,17 @@ static int access_other_type(Instance *instance, const char *function, const uns
 
 /* Co-simulation */
 
-static inline int do_step(Instance *instance, const char *function, double time, double h) {
+INLINE int do_step(Instance *instance, const char *function, double time, double h) {
     double *values;
     REQUIRE(instance, STEPPING, function);
     values = VALUES(instance);
     if (!(h >= 0 && h <= LONGEST_STEP * STEP))
         return refuse(instance, function, "", "the step is negative, not finite or far too long.");
-    if (!(fabs(time - values[TIME]) <= 0.01 * (h > 0 ? h : STEP) + 1e-7 * fabs(values[TIME])))
+    if (!(fabs(time - values[TIME]) <= 0.01 * h + SNAP * STEP + 1e-7 * fabs(values[TIME])))
         return refuse(instance, function, "", "the step does not begin where the last one ended.");
     if (h == 0) return OK;
     values[TIME] = time + h;
-    advance(&instance->stepper, h);
+    ADVANCE(&instance->stepper, h);
     instance->stepper.fresh = 0;
     if (all_finite(values + FIRST_STATE, STATES)) return OK;
     MODE(instance) = FAILED;
@@ -241,7 +246,8 @@ static int get_states(Instance *instance, const char *function, double *x, size_
 static int get_derivatives(Instance *instance, const char *function, double *derivatives, size_t count) {
     if (check_vector(instance, function, COMPUTABLE, derivatives, count)) return REFUSED;
     follow_start(instance);
-    if (count) model_evolve(VALUES(instance) + FIRST_STATE, VALUES(instance), derivatives);
+    update_derivatives(VALUES(instance));
+    copy(derivatives, VALUES(instance) + FIRST_DERIVATIVE, DERIVATIVES);
     return all_finite(derivatives, DERIVATIVES) ? OK : refuse(instance, function, "", "a derivative is not finite.");
 }
 

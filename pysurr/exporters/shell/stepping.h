@@ -4,6 +4,16 @@
 #include <stdint.h>
 #include <string.h>
 
+#if defined(__GNUC__)
+#define INLINE static inline __attribute__((always_inline))
+#define APART __attribute__((noinline))
+#define RARE __attribute__((cold, noinline))
+#else
+#define INLINE static inline
+#define APART
+#define RARE
+#endif
+
 #include "model.h"
 
 /* Value references index one array. The inputs and parameters, together the knowns, come first. */
@@ -44,6 +54,7 @@ typedef struct {
 typedef struct {
     State state;
     int fresh; /* whether the outputs in `values` are up to date */
+    int wide;  /* whether the processor has AVX2 */
 #if EXACT
     Increment usual;
     double usual_is_for;
@@ -53,27 +64,27 @@ typedef struct {
 #endif
 } Stepper;
 
-static inline void copy(double *to, const double *from, int count) {
+INLINE void copy(double *to, const double *from, int count) {
     int i;
     for (i = 0; i < count; i++) to[i] = from[i];
 }
 
-static inline int same(const double *a, const double *b, int count) {
+INLINE int same(const double *a, const double *b, int count) {
     int i, equal = 1;
     for (i = 0; i < count; i++) equal &= a[i] == b[i];
     return equal;
 }
 
-static inline int all_finite(const double *values, int count) {
+INLINE int all_finite(const double *values, int count) {
     int i, finite = 1;
     for (i = 0; i < count; i++) finite &= fabs(values[i]) < HUGE_VAL;
     return finite;
 }
 
 /* A discrete surrogate sees its inputs only at its own ticks. */
-static inline int is_latched(const State *state) { return !CONTINUOUS && state->phase > 0; }
+INLINE int is_latched(const State *state) { return !CONTINUOUS && state->phase > 0; }
 
-static inline void update_outputs(Stepper *stepper) {
+INLINE void evaluate(Stepper *stepper) {
     double *values = stepper->state.values;
     const double *knowns = is_latched(&stepper->state) ? stepper->state.held : values;
 #if JOINT
@@ -87,7 +98,7 @@ static inline void update_outputs(Stepper *stepper) {
 #if EXACT
 
 /* Adds to `x` the increment times [x; knowns; one]. */
-static inline void add_change(const Increment *increment, double *x, const double *knowns, double one) {
+INLINE void add_change(const Increment *increment, double *x, const double *knowns, double one) {
     double change[STATES];
     int i, j;
     for (i = 0; i < STATES; i++) change[i] = increment->column[COLUMNS - 1][i] * one;
@@ -99,7 +110,7 @@ static inline void add_change(const Increment *increment, double *x, const doubl
 }
 
 /* Extends `total` by the time of `more`. Increments, unlike transition matrices, lose no digits over short times. */
-static void extend(Increment *total, const Increment *more) {
+APART static void extend(Increment *total, const Increment *more) {
     static const double no_knowns[ROOM(KNOWNS)] = {0};
     int i, j;
     for (j = 0; j < COLUMNS; j++) {
@@ -109,7 +120,7 @@ static void extend(Increment *total, const Increment *more) {
 }
 
 /* Repeated doubling, from a time so short that one Euler step is exact to rounding. */
-static void prepare_stepping(Stepper *stepper) {
+RARE static void prepare_stepping(Stepper *stepper) {
     Increment *doubled = &stepper->usual;
     int rung;
     memcpy(doubled, model_shortest_increment, sizeof *doubled);
@@ -123,7 +134,7 @@ static void prepare_stepping(Stepper *stepper) {
 }
 
 /* Takes the rungs that add up to `time`: with the state, or into `total` if that is given. */
-static void climb(Stepper *stepper, double time, Increment *total) {
+APART static void climb(Stepper *stepper, double time, Increment *total) {
     const double top = (double)((uint64_t)1 << (RUNGS - 1));
     double *values = stepper->state.values;
     double units = time / STEP * (double)((uint64_t)1 << HALVINGS) + 0.5;
@@ -140,13 +151,13 @@ static void climb(Stepper *stepper, double time, Increment *total) {
     }
 }
 
-static void learn_usual_step(Stepper *stepper) {
+RARE static void learn_usual_step(Stepper *stepper) {
     memset(&stepper->usual, 0, sizeof stepper->usual);
     climb(stepper, stepper->state.usual_step, &stepper->usual);
     stepper->usual_is_for = stepper->state.usual_step;
 }
 
-static void advance_unusually(Stepper *stepper, double h) {
+APART static void advance_unusually(Stepper *stepper, double h) {
     State *state = &stepper->state;
     if (fabs(h - state->last_step) < SNAP * h && fabs(h - state->usual_step) > SNAP * h) state->usual_step = h;
     state->last_step = h;
@@ -154,7 +165,7 @@ static void advance_unusually(Stepper *stepper, double h) {
     state->lag = 0;
 }
 
-static inline void advance(Stepper *stepper, double h) {
+INLINE void advance(Stepper *stepper, double h) {
     State *state = &stepper->state;
     const double lag = state->lag + (h - state->usual_step);
     /* Hosts find a step by subtracting two times, so equal steps differ by the rounding of those. */
@@ -165,7 +176,7 @@ static inline void advance(Stepper *stepper, double h) {
     } else {
         advance_unusually(stepper, h);
     }
-    copy(state->held, state->values, KNOWNS);
+    if (FLAGS) copy(state->held, state->values, KNOWNS);
 }
 
 #else
@@ -173,7 +184,7 @@ static inline void advance(Stepper *stepper, double h) {
 static void prepare_stepping(Stepper *stepper) { (void)stepper; }
 
 /* Moves the phase and returns how many grid points it passed. Snapping keeps a host's rounding from adding up. */
-static inline int64_t pass_grid_points(State *state, double h) {
+INLINE int64_t pass_grid_points(State *state, double h) {
     const double steps = h * (1 / STEP), snap = steps < 4 * SNAP ? steps / 4 : SNAP;
     int64_t passed;
     if (state->phase == 0 && fabs(steps - 1) < SNAP) return 1;
@@ -187,7 +198,7 @@ static inline int64_t pass_grid_points(State *state, double h) {
 #if CONTINUOUS
 
 /* Between grid points the state is a side step from the anchor, so stopping there changes nothing later. */
-static inline void advance(Stepper *stepper, double h) {
+INLINE void advance(Stepper *stepper, double h) {
     State *state = &stepper->state;
     double *x = state->values + FIRST_STATE;
     int64_t passed;
@@ -210,7 +221,7 @@ static inline void advance(Stepper *stepper, double h) {
 
 #else
 
-static inline void advance(Stepper *stepper, double h) {
+INLINE void advance(Stepper *stepper, double h) {
     State *state = &stepper->state;
     double *x = state->values + FIRST_STATE;
     int64_t passed;
@@ -230,6 +241,32 @@ static inline void advance(Stepper *stepper, double h) {
 }
 
 #endif
+#endif
+
+/* Larger models are compiled a second time with AVX2. That changes the speed, and not one bit of the result. */
+#if WIDE && defined(__x86_64__) && defined(__GNUC__)
+#include <cpuid.h>
+
+static int has_wide_vectors(void) {
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_OSXSAVE) || !(c & bit_AVX)) return 0;
+    __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    if ((a & 6) != 6) return 0; /* the system does not save the wide registers */
+    __cpuid_count(7, 0, a, b, c, d);
+    return (b & bit_AVX2) != 0;
+}
+
+__attribute__((target("avx2"))) static void evaluate_wide(Stepper *stepper) { evaluate(stepper); }
+__attribute__((target("avx2"))) static void advance_wide(Stepper *stepper, double h) { advance(stepper, h); }
+RARE static void evaluate_narrow(Stepper *stepper) { evaluate(stepper); }
+RARE static void advance_narrow(Stepper *stepper, double h) { advance(stepper, h); }
+#define UPDATE_OUTPUTS(stepper) ((stepper)->wide ? evaluate_wide(stepper) : evaluate_narrow(stepper))
+#define ADVANCE(stepper, h) ((stepper)->wide ? advance_wide(stepper, h) : advance_narrow(stepper, h))
+#else
+static int has_wide_vectors(void) { return 0; }
+static inline void update_outputs(Stepper *stepper) { evaluate(stepper); }
+#define UPDATE_OUTPUTS update_outputs
+#define ADVANCE advance
 #endif
 
 static void rewind_stepping(Stepper *stepper) {

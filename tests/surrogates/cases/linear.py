@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -66,6 +68,16 @@ def sampled():
     return Surrogate(
         family="linear", arrays=arrays, inputs=(Port("u"),), outputs=(Port("y"),), step=1 / 60, continuous=False
     )
+
+
+def modal(modes):
+    """Lightly damped modes, mixed so that every matrix is full."""
+    random = np.random.default_rng(modes)
+    blocks = [[[-0.01 * omega, omega], [-omega, -0.01 * omega]] for omega in np.geomspace(10, 1e4, modes)]
+    mixing = np.linalg.qr(random.normal(size=(2 * modes, 2 * modes)))[0]
+    arrays = {"A": mixing @ block_diag(*blocks) @ mixing.T, "c": np.zeros(2 * modes), "x0": np.zeros(2 * modes)}
+    arrays |= {"B": random.normal(size=(2 * modes, 2)), "C": random.normal(size=(1, 2 * modes)), "D": [[0, 0]], "d": 0}
+    return replace(lag(), name="modal", arrays=arrays, inputs=(Port("F"), Port("r")), step=1e-4)
 
 
 def cases():

@@ -1,0 +1,1 @@
+"""What any FMU declares (`info`), and whether it behaves as importers expect (`check`)."""

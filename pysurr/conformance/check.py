@@ -1,0 +1,210 @@
+"""`pysurr check`: probes anyone's FMU for the faults that give wrong answers with status OK."""
+
+import json
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cosim.errors import InputError, RunError, unknown_name
+from cosim.files import PathLike, replacing, writable
+from cosim.fmu.archive import Archive, unpack
+from cosim.fmu.describe import describe, is_true
+from cosim.fmu.description import Description
+from cosim.progress import Progress, silent
+from pysurr.conformance.against import compare_ports, compare_responses, run_in_master
+from pysurr.conformance.c_host import run_in_c_host
+from pysurr.conformance.child import run_child
+from pysurr.conformance.findings import EXACT, SOLVED, CheckReport, Finding, Verdict
+from pysurr.conformance.probes import Bench
+from pysurr.conformance.pyfmi import pyfmi_python, run_in_pyfmi
+from pysurr.conformance.trial import Ranges, design_trial
+from pysurr.surrogates.storage import read_definition
+
+_IN_FMPY = (
+    *("repeatability", "two-instances", "threads", "reset", "rollback", "step-size", "extra-calls", "feed-through"),
+    *("memory", "model-exchange"),
+)
+PROBES = ("model-description", "run", "c-host", *_IN_FMPY, "master", "pyfmi", "ports", "response")
+
+
+def check(
+    source: PathLike,
+    *,
+    against: PathLike | None = None,
+    inputs: Ranges | None = None,
+    values: Mapping[str, Any] | None = None,
+    step: float | None = None,
+    tolerance: float = 1.0,
+    skip: Collection[str] = (),
+    time_limit: float = 60.0,
+    seed: int = 0,
+    output: PathLike | None = None,
+    progress: Progress = silent,
+) -> CheckReport:
+    """Run the FMU's code through every probe not in `skip`, each in another process for at most `time_limit` seconds.
+
+    `inputs` gives the ranges in which inputs move. `against` also compares ports and responses with that FMU, whose
+    parameters `values` sets, up to `tolerance` percent NRMSE. `output` is a JSON file to write.
+    """
+    for name in skip:
+        if name not in PROBES:
+            raise unknown_name("probe", name, PROBES)
+    if not (0 < time_limit < 1e6 and tolerance >= 0 and seed >= 0):
+        raise InputError("The time limit must be between 0 and 1e6 s, and the tolerance and seed not negative.")
+    description, reference = describe(source), None if against is None else describe(against)
+    for name in values or {}:
+        if reference is None:
+            raise InputError("--set gives the original's parameters, so it needs --against.")
+        if name not in reference.variables:
+            raise unknown_name("variable", name, reference.variables, reference.path.name)
+    if output is not None:
+        writable(output, source, *([] if against is None else [against]))
+    with Archive(source) as archive:
+        definition = read_definition(archive) or {}
+        claims = archive.xml("modelDescription.xml").xpath("CoSimulation | ModelExchange")[-1:]
+        needs_tool = "resources/slavemodule.txt" in archive.entries or _claimed(claims, "needsExecutionTool")
+    trial = design_trial(description, definition.get("envelope", {}), inputs or {}, step, seed)
+
+    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
+        serialises = _claimed(claims, "canSerializeFMUstate", "canSerializeFMUState")
+        bench = Bench(description, Path(scratch, "fmu"), trial, serialises, np.empty((0, 0)))
+        session = _Session(bench, time_limit, progress)
+        probes: dict[str, Callable[[], Verdict]] = {
+            "model-description": partial(session.in_child, "model-description"),
+            "run": session.plain_run,
+            "c-host": partial(session.c_host, needs_tool),
+            **{name: partial(session.in_child, name) for name in _IN_FMPY},
+            "master": session.master,
+            "pyfmi": session.pyfmi,
+        }
+        if reference is not None:
+            fitted_with = definition.get("provenance", {}).get("values", {})
+            given = {name: each for name, each in fitted_with.items() if name in reference.variables} | dict(
+                values or {}
+            )
+            probes["ports"] = partial(compare_ports, description, reference)
+            probes["response"] = partial(compare_responses, description, reference, trial, given, tolerance, time_limit)
+        findings = _findings(probes, skip, f"Checking {description.path.name}", progress)
+
+    report = CheckReport(Path(source), findings)
+    if output is not None:
+        content = {"fmu": str(source), "passed": report.passed, "findings": [asdict(each) for each in findings]}
+        with replacing(output) as draft:
+            draft.write_text(json.dumps(content, indent=2) + "\n")
+    return report
+
+
+def _findings(
+    probes: dict[str, Callable[[], Verdict]], skip: Collection[str], activity: str, progress: Progress
+) -> list[Finding]:
+    def attempt(name: str) -> Finding:
+        try:
+            return Finding(name, *probes[name]())
+        except (InputError, RunError) as error:
+            return Finding(name, "fail", " ".join(str(error).split()))
+
+    def unless_skipped(name: str) -> Finding:
+        if name in skip:
+            return Finding(name, "skip", "Left out on request.")
+        if plain.status != "pass" and name not in ("model-description", "ports"):
+            return Finding(name, "skip", "It needs the plain run.")
+        return attempt(name)
+
+    progress(activity, 0.0)
+    plain, findings = attempt("run"), []
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        for finding in pool.map(lambda name: plain if name == "run" else unless_skipped(name), probes):
+            findings.append(finding)
+            progress(activity, len(findings) / len(probes))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return findings
+
+
+def _claimed(interfaces: list[Any], *spellings: str) -> bool:
+    return any(is_true(interface.get(spelling)) for interface in interfaces for spelling in spellings)
+
+
+class _Session:
+    def __init__(self, bench: Bench, time_limit: float, progress: Progress) -> None:
+        self.bench, self.time_limit, self.progress = bench, time_limit, progress
+        self.description: Description = bench.description
+        self.limits = SOLVED if bench.model_exchange else EXACT
+
+    def in_child(self, probe: str) -> Any:
+        folder = self.bench.folder.with_name(probe)
+        folder.mkdir()
+        (folder / "bench").write_bytes(pickle.dumps(self.bench))
+        command = [sys.executable, "-m", "pysurr.conformance.probes", probe.replace("-", "_"), "bench"]
+        # The child starts elsewhere, and must still find this very pysurr.
+        path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
+        run_child(command, folder, self.time_limit, os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"})
+        if not (folder / "answer").exists():
+            raise RunError("The FMU ended its host's process.")
+        return pickle.loads((folder / "answer").read_bytes())
+
+    def plain_run(self) -> Verdict:
+        bench, description = self.bench, self.description
+        if not description.co_simulation and (description.fmi == 1 or not description.model_exchange):
+            return "skip", "The probes need co-simulation, or Model Exchange of FMI 2 or 3."
+        bench.folder.mkdir()
+        unpack(description, bench.folder)
+        baseline = self.in_child("plain-run")
+        if not isinstance(baseline, np.ndarray) or len(baseline) <= bench.trial.hold:
+            return "warn", "The model ends the simulation almost at once. Give a shorter --step."
+        if not np.isfinite(baseline).all():
+            name = bench.trial.outputs[int(np.isfinite(baseline).all(axis=0).argmin())]
+            return "fail", f"'{name}' is not finite, with status OK. If inputs left their range, give it with --input."
+        bench.baseline, bench.trial = baseline, replace(bench.trial, rows=len(baseline))
+        kind = "Model Exchange" if bench.model_exchange else "co-simulation"
+        return "pass", f"{len(baseline) - 1} steps of {bench.trial.step:g} s as {kind} in FMPy."
+
+    def c_host(self, needs_tool: bool) -> Verdict:
+        trial, variables = self.bench.trial, self.description.variables
+        inputs = {name: column for name, column in trial.inputs.items() if variables[name].type == "Float64"}
+        job = {"rows": trial.rows - 1, "step": trial.step, "start": trial.start, "time_limit": self.time_limit}
+        outputs = [name for name in trial.outputs if variables[name].type == "Float64"]
+        try:
+            ran = run_in_c_host(self.description.path, inputs, outputs, **job)  # type: ignore[arg-type]
+        except RunError as error:
+            if needs_tool:
+                return "warn", f"It runs only where its own tool, such as Python, is loaded: {error}"
+            raise
+        return "pass", f"{'Runs' if len(ran.outputs) else 'Loads'} in a C program."
+
+    def master(self) -> Verdict:
+        mode = "model-exchange" if self.bench.model_exchange else "co-simulation"
+        rows = run_in_master(self.description, self.bench.trial, self.time_limit, mode=mode, divergence_check=False)
+        if rows.shape != self.bench.baseline.shape:
+            return "fail", f"pysurr's master gives {len(rows)} rows, and FMPy {len(self.bench.baseline)}."
+        return self.bench.judge({"between pysurr's master and FMPy": rows}, self.limits)
+
+    def pyfmi(self) -> Verdict:
+        if self.description.fmi == 3:
+            return "skip", "PyFMI is used for FMI 1 and 2 only."
+        if not self.description.platforms:
+            return "skip", "PyFMI does not compile sources."
+        try:
+            pyfmi_python(self.progress)
+        except RunError as error:
+            return "skip", str(error).splitlines()[0]
+        trial = self.bench.trial
+        table = run_in_pyfmi(
+            self.description.path,
+            trial.time,
+            trial.inputs,
+            trial.outputs,
+            model_exchange=self.bench.model_exchange,
+            time_limit=self.time_limit,
+        )
+        return self.bench.judge({"between PyFMI and FMPy": table.matrix(trial.outputs)}, self.limits)
