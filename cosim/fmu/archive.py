@@ -77,12 +77,15 @@ class Archive:
         prefixes = tuple(f"{folder}/" for folder in folders)
         return [name for name in self.entries if name.startswith(prefixes)]
 
-    @contextmanager
-    def open(self, name: str) -> Iterator[IO[bytes]]:
+    def require(self, name: str) -> None:
         if name not in self.entries:
             if deeper := next((entry for entry in self.entries if entry.endswith(f"/{name}")), None):
                 raise InputError(f"{self.path} has {deeper}, not {name}. Zip the folder's contents, not the folder.")
             raise InputError(f"{self.path} has no {name} in it. Check that it is the right file, or export it again.")
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        self.require(name)
         with self._reporting_damage(), self._zip.open(self.entries[name]) as stream:
             yield stream
 
@@ -139,11 +142,11 @@ def inner_path(name: str, archive: PathLike) -> str:
     return "/".join(parts)
 
 
-def read_xml(path: Path) -> etree._Element:
+def read_xml(path: Path, label: str) -> etree._Element:
     """An XML file outside an archive, under the same guards."""
     try:
         with path.open("rb") as stream:
-            return _parse_xml(stream, path.stat().st_size, str(path))
+            return _parse_xml(stream, path.stat().st_size, label)
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -171,16 +174,21 @@ def unpack(description: Description, folder: Path) -> None:
     """Put in `folder` what running the FMU needs, compiling its sources if it has no binary for this machine."""
     with Archive(description.path) as archive:
         binaries = archive.under(*(f"binaries/{name}" for name in HOST_PLATFORMS))
-        if not any(name.endswith(LIBRARY_SUFFIX) for name in binaries):
-            offered = (
-                f"binaries for {', '.join(description.platforms)} only" if description.platforms else "no binaries"
-            )
-            raise InputError(
-                f"{description.path} has {offered}, and no sources to compile. "
-                f"Export it for {HOST_PLATFORMS[description.fmi < 3]}, or with its sources."
-            )
         archive.extract(["modelDescription.xml", *binaries, *archive.under("resources")], folder)
     (folder / "resources").mkdir(exist_ok=True)
+    if any(name.endswith(LIBRARY_SUFFIX) for name in binaries):
+        return
+    host = HOST_PLATFORMS[description.fmi < 3]
+    if not description.has_sources:
+        offered = f"binaries for {', '.join(description.platforms)} only" if description.platforms else "no binaries"
+        raise InputError(
+            f"{description.path} has {offered}, and no sources to compile. Export it for {host}, or with its sources."
+        )
+    from cosim.fmu.sources import compiled
+
+    (folder / "binaries" / host).mkdir(parents=True, exist_ok=True)
+    for identifier in {each.identifier for each in (description.co_simulation, description.model_exchange) if each}:
+        shutil.copy(compiled(description, identifier), folder / "binaries" / host / f"{identifier}{LIBRARY_SUFFIX}")
 
 
 def library_path(description: Description, identifier: str, folder: Path) -> Path:

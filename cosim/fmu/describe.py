@@ -62,8 +62,11 @@ def _description(archive: Archive, root: Element) -> Description:
     for element, each in zip(elements, fields, strict=True):
         if fmi == 3:
             each["dimensions"] = tuple(_dimension(size, keyed) for size in element.iterchildren("Dimension"))
-        if each["name"] in variables and variables[each["name"]].reference != each["reference"]:
-            raise ValueError(f"two variables are named '{each['name']}'")
+        if twin := variables.get(each["name"]):
+            if each["causality"] == "local" or twin.reference == each["reference"]:
+                continue
+            if twin.causality != "local":
+                raise ValueError(f"two variables are named '{each['name']}'")
         variables[each["name"]] = Variable(**each)
         for alias in element.iterchildren("Alias") if fmi == 3 else ():
             text = alias.get("description", each["description"])

@@ -57,6 +57,11 @@ class Variable:
     def is_real(self) -> bool:
         return self.type in ("Float64", "Float32")
 
+    @property
+    def is_settable(self) -> bool:
+        """Whether it may be given a value before a run."""
+        return self.causality == "input" or (self.initial in ("exact", "approx") and self.variability != "constant")
+
 
 @dataclass(frozen=True)
 class Interface:

@@ -72,7 +72,7 @@ _PLAIN: dict[str, tuple[float, str]] = {
 _OFFSETS = dict.fromkeys(("degC", "°C", "℃"), 273.15) | dict.fromkeys(("degF", "°F"), 459.67 * 5 / 9)
 _SUPERSCRIPTS = str.maketrans("⁻¹²³⁴", "-1234")
 _TOKEN = re.compile(r"([^\d\s.*·⋅/()^+-]+|1|\))(?:\^?([+-]?\d)|\^\(([+-]?\d)\))?(?!\d)|[/(]|[\s.*·⋅]+")
-_NO_UNIT = ("", "-", "none", "None")
+_NO_UNIT = ("", "-", "[-]", "[]", "none", "None")
 _LONGEST_NAME = 64
 
 Size = tuple[float, tuple[int, ...]]
@@ -104,8 +104,9 @@ def conversion(source: Unit | None, target: Unit | None, relative: bool = False)
 @lru_cache(maxsize=1024)
 def parse_unit(name: str) -> Unit:
     """The unit of that name, whose exponents are None if the name is not understood."""
-    size = _size(name.strip()) if len(name) <= _LONGEST_NAME else None
-    return Unit(name) if size is None else Unit(name, size[1], size[0], _OFFSETS.get(name.strip(), 0.0))
+    bare = name.strip(" []")
+    size = _size(bare) if len(bare) <= _LONGEST_NAME else None
+    return Unit(name) if size is None else Unit(name, size[1], size[0], _OFFSETS.get(bare, 0.0))
 
 
 def _defined(unit: Unit) -> Unit:
