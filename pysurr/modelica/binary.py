@@ -8,16 +8,14 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 
-from cosim.errors import InputError
 from cosim.files import cache_folder, replacing
+from cosim.fmu.toolchain import PLATFORMS, run_zig
 from cosim.progress import Progress
 from pysurr.locking import exclusively
 from pysurr.modelica.external import ExternalCode
@@ -25,8 +23,7 @@ from pysurr.modelica.omc import Omc, installable
 from pysurr.modelica.repairs import REPAIRS
 from pysurr.modelica.translate import Translation
 
-# glibc 2.17 is from 2012, so the FMU loads on any Linux still in use.
-_TARGET = ("-target", "x86_64-linux-gnu.2.17")
+_TARGET = ("-target", PLATFORMS["x86_64-linux"].target)
 _DEFINED = (
     "NDEBUG OMC_MINIMAL_RUNTIME=1 OMC_FMI_RUNTIME=1 CMINPACK_NO_DLL WITH_SUNDIALS OM_HAVE_PTHREADS "
     "FMI2_OVERRIDE_FUNCTION_PREFIX"
@@ -84,7 +81,7 @@ def add_binary(omc: Omc, translation: Translation, external: ExternalCode, progr
     (scratch / "exports").write_text("{ global: fmi2*; Modelica*; local: *; };")
     beside = ["-Wl,-rpath,$ORIGIN", f"-L{binaries}", *(f"-l{path.stem[3:]}" for path in shared)] if shared else []
     output = binaries / f"{translation.name}.so"
-    _zig(scratch, "cc", *_LINK_FLAGS, *beside, *objects, *static, runtime, *cvode, "-lm", "-o", output)
+    run_zig(scratch, "cc", *_LINK_FLAGS, *beside, *objects, *static, runtime, *cvode, "-lm", "-o", output)
 
 
 def _enable_all_solvers(sources: Path) -> None:
@@ -108,7 +105,7 @@ def _runtime(omc: Omc, sources: Path, progress: Progress) -> Path:
                 names = [*(str(path.relative_to(folder)) for path in paths), "fmi-export/fmu_read_flags.c"]
                 objects = _compile(folder, [(name, "-O2") for name in names], [])
                 with replacing(archive) as draft:
-                    _zig(folder, "ar", "rcs", draft, *objects)
+                    run_zig(folder, "ar", "rcs", draft, *objects)
     return archive
 
 
@@ -128,19 +125,8 @@ def _units(folder: Path, names: Sequence[str]) -> list[str]:
 def _compile(folder: Path, jobs: Sequence[tuple[str, str]], flags: Sequence[str]) -> list[str]:
     def one(job: tuple[str, str]) -> str:
         name, optimisation = job
-        _zig(folder, "cc", *_FLAGS, *flags, optimisation, "-c", name, "-o", f"{name}.o")
+        run_zig(folder, "cc", *_FLAGS, *flags, optimisation, "-c", name, "-o", f"{name}.o")
         return f"{name}.o"
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(one, jobs))
-
-
-def _zig(folder: Path, *arguments: str | Path) -> None:
-    # zig would keep a copy of every object in a cache that nothing empties.
-    caches = {"ZIG_LOCAL_CACHE_DIR": str(folder / "zig"), "ZIG_GLOBAL_CACHE_DIR": str(cache_folder("zig"))}
-    command = [str(files("ziglang") / "zig"), *map(str, arguments)]
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | caches, capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode:
-        raise InputError(f"The model's C code did not compile:\n{done.stderr.strip()[:4000]}")

@@ -98,7 +98,8 @@ def _exportable(omc: Omc, request: Request, folder: Path) -> str:
                 return endings[0]
             raise unknown_name("model", request.model, own, str(request.source))
         own = within
-    candidates = [name for name, is_experiment in own.items() if is_experiment] or list(own)
+    outermost = [name for name in own if name.rpartition(".")[0] not in own]
+    candidates = [name for name in outermost if own[name]] or outermost
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:

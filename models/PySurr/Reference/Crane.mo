@@ -89,7 +89,7 @@ package Crane "The PATU 655 forestry crane, rigid and planar"
     output Units.Velocity ds_tilt = tilt.v "Rate of s_tilt";
     output Units.Force F0_lift = lift.F0 "The F_lift that holds the start pose";
     output Units.Force F0_tilt = tilt.F0 "The F_tilt that holds the start pose";
-    annotation(experiment(StopTime = 12, Interval = 1e-4, Tolerance = 1e-6));
+    annotation(experiment(StopTime = 12, Interval = 1e-4, Tolerance = 1e-8));
   end Mechanism;
 
   model LiftActuator "The forestry crane's lift cylinder and valve"

@@ -56,7 +56,7 @@ package FourBar "A four-bar linkage whose crank a hydraulic cylinder turns"
     output Units.Length s = actuator.s "Length of the cylinder";
     output Units.Velocity ds = actuator.v "Rate of s";
     output Units.Force F0 = actuator.F0 "The F that holds the start pose";
-    annotation(experiment(StopTime = 22, Interval = 1e-4, Tolerance = 1e-6));
+    annotation(experiment(StopTime = 22, Interval = 1e-4, Tolerance = 1e-8));
   end Mechanism;
 
   model Actuator "The four-bar linkage's cylinder and valve"

@@ -29,18 +29,17 @@ package ThreeStoreys "The benchmark for real-time hybrid testing of Silva, Gomez
     output Units.Length x2(nominal = 1e-3) = building.x[2] "Displacement of the second floor from the ground";
     output Units.Length x3(nominal = 1e-3) = building.x[3] "Displacement of the third floor from the ground";
     output Units.Velocity v1(nominal = 1e-2) = building.v[1] "Rate of x1";
-    output Units.Acceleration a1 = share.a "Rate of v1";
+    output Units.Acceleration a1 = der(building.v[1]) "Rate of v1";
 
     parameter Units.Mass m = 1000 "Mass of each floor";
     parameter Units.Ratio zeta = 0.05 "Damping ratio of each mode";
 
-    Structures.Building building(m = m, zeta = zeta, ag = ag, K = [
+    Structures.Building building(m = m, zeta = zeta, ag = ag, removed = {me, 0, 0}, K = [
        26054883.88, -23133938.88,   5937035.46;
       -23133938.88,  32560774.19, -14419970.78;
         5937035.46, -14419970.78,   9267275.51]);
   protected
-    // The specimen's share is taken out by attaching its negative.
-    Translational.Mass share(m(min = -1e30) = -me, s(stateSelect = StateSelect.never), v(stateSelect = StateSelect.never));
+    // The specimen's stiffness and damping are taken out by attaching their negatives.
     Translational.Spring spring(k1 = -ke);
     Translational.Damper damper(c1 = -ce);
     Translational.Fixed ground;
@@ -48,7 +47,6 @@ package ThreeStoreys "The benchmark for real-time hybrid testing of Silva, Gomez
   equation
     connect(ground.flange, spring.a);
     connect(ground.flange, damper.a);
-    connect(building.floor[1], share.flange);
     connect(building.floor[1], spring.b);
     connect(building.floor[1], damper.b);
     connect(building.floor[1], specimen.flange);

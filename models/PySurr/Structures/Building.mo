@@ -4,6 +4,7 @@ model Building "Floors of equal mass that sway over moving ground, with one damp
   parameter Units.Stiffness K[:, :] "Stiffness matrix of the floors' sway";
   parameter Units.Mass m "Mass of each floor";
   parameter Units.Ratio zeta "Damping ratio of each mode";
+  parameter Units.Mass removed[n] = zeros(n) "The part of each floor's mass whose inertia acts through its flange";
 
   Translational.Flange floor[n] "Moves with each floor, seen from the ground";
   Units.Length x[n](each start = 0, each fixed = true, each nominal = 1e-3, each stateSelect = StateSelect.always)
@@ -34,5 +35,5 @@ initial algorithm
 equation
   floor.s = x;
   der(x) = v;
-  m*(der(v) + fill(ag, n)) + C*v + K*x = floor.f;
+  (fill(m, n) - removed) .* der(v) + C*v + K*x = floor.f - fill(m*ag, n);
 end Building;
