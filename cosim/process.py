@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 import weakref
 from collections import deque
 from importlib import import_module
@@ -116,13 +115,16 @@ def serve() -> None:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    idle, served = threading.Lock(), None
+    idle = threading.Lock()
+    served: Any = None
+    reply: tuple[Exception | None, Any]
 
     def receive() -> None:
         with contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
                 inbox.put(pickle.load(requests))
-        getattr(served, "abandon", time.time)()
+        if hasattr(served, "abandon"):
+            served.abandon()
         idle.acquire(timeout=GRACE_SECONDS)
         shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
         os._exit(1)

@@ -110,7 +110,7 @@ class Instance(Member):
             strings = (ctypes.c_char_p * len(cells))()
             if writing:
                 strings[:] = [text.encode() for text in self.texts.decode(variable, cells)]
-            status = function(np.frombuffer(strings, "i8"))
+            status = function(np.frombuffer(memoryview(strings), "i8"))
             if not writing and status <= WARNING:
                 cells[:] = self.texts.encode(variable, [(text or b"").decode(errors="replace") for text in strings])
             return status
@@ -121,9 +121,9 @@ class Instance(Member):
         return Stepper(self.address("DoStep"), self.handle, flag=not may_roll_back)
 
     def rollback(self) -> Rollback | None:
-        # OpenModelica's saved states are incomplete, and pythonfmu's hold only the declared variables.
+        # OpenModelica's saved states are incomplete, and plain pythonfmu's hold only the declared variables.
         description = self.setup.description
-        if not self.interface.saves_state or description.from_openmodelica or "pythonfmu" in description.tool.lower():
+        if not self.interface.saves_state or description.from_openmodelica or description.tool.startswith("PythonFMU"):
             return None
         state = "FMUState" if description.fmi == 3 else "FMUstate"
         return Rollback(self.handle, *(self.address(verb + state) for verb in ("Get", "Set", "Free")))

@@ -158,7 +158,7 @@ class Member(ABC):
         """A call into Python, which is given the cells, for what is too rare to be worth compiling."""
 
         def callback(context: int, references: int, count: int, cells: int, size: int) -> int:
-            return self._as_status(lambda: action(np.frombuffer((ctypes.c_int64 * size).from_address(cells), "i8")))
+            return self._as_status(lambda: action(np.asarray((ctypes.c_int64 * size).from_address(cells))))
 
         return Call(self.memory.keep(_Access(callback)), 0)
 

@@ -95,7 +95,7 @@ def plan_clock(system: System, wiring: Wiring, open_ended: bool = False) -> Cloc
                 f"The interval {settings.interval:g} s is not a whole multiple of the step {float(step):g} s. "
                 "Change one of them."
             )
-    if (stop - start) / min(step, *periods) > MAX_STEPS or max(stop - start, step) / tick > MAX_TICKS:
+    if (stop - start) / min(step, *periods) > MAX_STEPS or max(stop - start, float(step)) / tick > MAX_TICKS:
         raise InputError(
             f"From {start:g} to {stop:g} s is too many steps of {float(shortest):g} s (the limit is {MAX_STEPS:.0e}), "
             "or the steps have no useful common divisor. Choose longer, rounder steps."
@@ -152,7 +152,9 @@ def _default_step(system: System, wiring: Wiring, span: float) -> Fraction:
         interface = None if setup.solver else setup.description.co_simulation
         internal = interface.fixed_step if interface else None
         rigid |= interface is not None and not interface.variable_step
-        wish = component.step or setup.description.experiment.step or (internal and internal * max(1, usual // internal))
+        wish = (
+            component.step or setup.description.experiment.step or (internal and internal * max(1, usual // internal))
+        )
         if wish and wish > 0:
             wishes.append(wish)
     step = _exact(min(wishes, default=usual))

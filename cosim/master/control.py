@@ -35,6 +35,7 @@ class Control(ctypes.Structure):
     saved_history: int
     history_words: int
     failed_member: int
+    repeated: int
 
 
 control_at, rollback_at = view(Control), view(Rollback)
@@ -128,6 +129,7 @@ def controlled_step(address: int, until: int) -> int:
                 adapted = _adapt(control, ticks, error)
                 control.length = max(adapted, control.length) if adapted > ticks else adapted
                 return OK
+            control.repeated += 1
             set_clock(run, start)
             if _save_or_restore(control, run, False) or execute(run, run.exchange):
                 return FAILED

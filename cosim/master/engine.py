@@ -50,7 +50,7 @@ class Engine:
         self._settings, self._board, self._texts = system.settings, board, texts
         self._changes = deque(self.wiring.changes)
         self._failed: set[int] = set()
-        self._control: Control | None = None
+        self.control: Control | None = None
         self._team: Team | None = None
         self._trial = Trial()
         self._chunk = 1
@@ -109,8 +109,8 @@ class Engine:
         self._stepping = stepping = Stepping(program, self._settings, self.clock)
         self.run.stepping = self._serial = program.block(stepping.preparation + stepping.steps)
         if self._settings.tolerance:
-            self._control = stepping.controller()
-            self.run.controller, self.run.controller_context = controlled_step.address, ctypes.addressof(self._control)
+            self.control = stepping.controller()
+            self.run.controller, self.run.controller_context = controlled_step.address, ctypes.addressof(self.control)
 
     def _exchange_initially(self, links: list[Link]) -> None:
         if links:
@@ -122,7 +122,8 @@ class Engine:
 
     def _load_exchange(self, links: list[Link], wanted: list[Key], initial: bool) -> Program:
         names = self.wiring.names
-        self._program = program = Program(names, self.members, links, self.clock, self.run)
+        linear = self._settings.extrapolation == "linear"
+        self._program = program = Program(names, self.members, links, self.clock, self.run, linear)
         self.run.exchange = program.block(program.exchange(order_exchange(names, links, wanted, initial)))
         self.run.exchanged = False
         ports = [port for key in program.cells for port in names.elements(key[0], names.variable(key))]
@@ -210,8 +211,8 @@ class Engine:
 
     def _explain_failure(self) -> str:
         run, now = self.run, f"t = {self.run.time:.9g} s"
-        if self._control and self._control.failed_member:
-            self._failed.add(index := self._control.failed_member - 1)
+        if self.control and self.control.failed_member:
+            self._failed.add(index := self.control.failed_member - 1)
             return f"'{self.layout.labels[index]}' could not save or restore its state at {now}. Set rollback to false."
         op = loop.Op.from_address(run.failed_op)
         if op.member:

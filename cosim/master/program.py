@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from cosim.fmu.member import Call, Member
+from cosim.master import prediction
 from cosim.master.clock import Clock
 from cosim.master.loop import CALL, COPY, OP_BYTES, SCALE, SCALE_INTEGER, Op, Run
 from cosim.master.order import AlgebraicLoop, Transfer
+from cosim.master.prediction import TRACK_BYTES
 from cosim.master.sources import source_call
 from cosim.native.language import WORD, Memory
 from cosim.system.names import Key, Names, Port
@@ -24,8 +26,10 @@ Fill = Callable[[Link, int], list[Op]]
 
 
 class Program:
-    def __init__(self, names: Names, members: Sequence[Member], links: Iterable[Link], clock: Clock, run: Run) -> None:
-        self.names, self.members, self.run = names, members, run
+    def __init__(
+        self, names: Names, members: Sequence[Member], links: Sequence[Link], clock: Clock, run: Run, linear: bool
+    ) -> None:
+        self.names, self.members, self.run, self.linear = names, members, run, linear
         self.memory = Memory()
         self.links: defaultdict[Key, list[Link]] = defaultdict(list)
         for link in links:
@@ -36,6 +40,9 @@ class Program:
         """Where the exchange leaves what it reads."""
         self.readout: list[Op] = []
         """The operations of the exchange that only read."""
+        self.history = np.zeros((len(links), TRACK_BYTES // WORD))
+        """Room for a `Track` of each source."""
+        self.tracks: dict[Port, int] = {}
         self.loops: dict[int, str] = {}
         """The connections of each algebraic loop, by its context."""
 
@@ -69,8 +76,14 @@ class Program:
         def fill(link: Link, cell: int) -> list[Op]:
             if not isinstance(link.source, Port):
                 return [self.signal(link, self.time_cell, cell)]
-            first = guesses.get(link.source.key) or self.cells[link.source.key]
-            return [self.move(link, first + WORD * link.source.element, cell)]
+            if link.source.key in guesses:
+                return [self.move(link, guesses[link.source.key] + WORD * link.source.element, cell)]
+            source, target = self.periods[link.source.member], self.periods[link.target.member]
+            if self.linear and link.is_continuous and source and target % source:
+                # The source may be in the middle of a step.
+                remember = self.remember(link.source, self.cell(link.source), self.time_cell)
+                return [remember, *self.predict(link, self.time_cell, cell)]
+            return [self.move(link, self.cell(link.source), cell)]
 
         return self.write(transfer.keys, fill)
 
@@ -86,6 +99,17 @@ class Program:
             kind = COPY if (link.gain, link.offset) == (1, 0) else SCALE
         period = self.periods[link.target.member]
         return Op(kind, period=period, source=source, cells=cell, gain=link.gain, offset=link.offset)
+
+    def _track(self, port: Port) -> int:
+        return self.tracks.setdefault(port, self.history.ctypes.data + TRACK_BYTES * len(self.tracks))
+
+    def remember(self, port: Port, cell: int, time_cell: int) -> Op:
+        return self.call(Call(prediction.remember.address, self._track(port), time_cell), cell, port.member)
+
+    def predict(self, link: Link, time_cell: int, cell: int) -> list[Op]:
+        assert isinstance(link.source, Port)
+        call = Call(prediction.predict.address, self._track(link.source), time_cell, self.linear)
+        return [self.call(call, cell, link.target.member), self.move(link, cell, cell)]
 
     def size(self, key: Key) -> int:
         return self.names.setups[key[0]].size(self.names.variable(key))

@@ -10,7 +10,7 @@ from cosim.master.clock import Clock
 from cosim.master.control import Control
 from cosim.master.loop import STEP, Op
 from cosim.master.order import direct_inputs
-from cosim.master.prediction import TRACK_BYTES, Moment, find_moment, predict, remember
+from cosim.master.prediction import TRACK_BYTES, Moment, find_moment
 from cosim.master.program import Cells, Program
 from cosim.native.language import WORD
 from cosim.system.names import Key, Port
@@ -21,7 +21,6 @@ from cosim.system.wiring import Link
 class Stepping:
     def __init__(self, program: Program, settings: Settings, clock: Clock) -> None:
         self._program, self._settings, self._clock = program, settings, clock
-        self._linear = settings.extrapolation == "linear"
         members = range(len(program.members))
         self._continuous = [link for links in program.links.values() for link in links if link.is_continuous]
         self._rollbacks = self._sound_rollbacks()
@@ -35,7 +34,7 @@ class Stepping:
         self._read_ahead: defaultdict[int, dict[Port, None]] = defaultdict(dict)
         for link in self._continuous:
             ahead = isinstance(link.source, Port) and turn[link.source.member] < turn[link.target.member]
-            if ahead or self._linear:
+            if ahead or program.linear:
                 self._predicted[link.target.member][link.target.key] = None
             if ahead and isinstance(link.source, Port):
                 self._read_ahead[link.source.member][link.source] = None
@@ -44,14 +43,11 @@ class Stepping:
             for link in self._continuous
             if isinstance(link.source, Port) and link.target.key in self._predicted[link.target.member]
         )
-        self._history_words = len(sources) * TRACK_BYTES // WORD
-        self._history = program.memory.zeros(self._history_words)
-        self._tracks = {port: self._history + index * TRACK_BYTES for index, port in enumerate(sources)}
 
-        self.preparation = [self._remember(port, program.cell(port), program.time_cell) for port in self._tracks]
+        self.preparation = [program.remember(port, program.cell(port), program.time_cell) for port in sources]
         """What must be done before `steps`, which may then be taken in any order."""
         for member in order:
-            self.preparation += self._predict(member, 0.5 if self._linear else 0.0)
+            self.preparation += self._predict(member, 0.5 if program.linear else 0.0)
             if in_turn:
                 self.preparation += [self.steps[member], *self._look_ahead(member)]
         if in_turn:
@@ -72,9 +68,6 @@ class Stepping:
             STEP, member + 1, period, stepper.function, stepper.context, stepper.asks_to_end, stepper.flag, outcome
         )
 
-    def _remember(self, port: Port, cell: int, time_cell: int) -> Op:
-        return self._program.call(Call(remember.address, self._tracks[port], time_cell), cell, port.member)
-
     def _moment(self, member: int, fraction: float) -> Op:
         program = self._program
         moment = Moment(ctypes.addressof(program.run), program.periods[member], fraction)
@@ -92,8 +85,7 @@ class Stepping:
                 return [program.signal(link, moment.cells, cell)]
             if not link.is_continuous:
                 return [program.move(link, program.cell(link.source), cell)]
-            call = Call(predict.address, self._tracks[link.source], moment.cells, self._linear)
-            return [program.call(call, cell, member), program.move(link, cell, cell)]
+            return program.predict(link, moment.cells, cell)
 
         return [moment, *program.write(list(self._predicted[member]), fill)]
 
@@ -103,11 +95,11 @@ class Stepping:
         if not ports:
             return []
         feeds_through = any(direct_inputs(port.variable) != frozenset() for port in ports)
-        ops = self._predict(member, 1.0) if self._linear and feeds_through else []
+        ops = self._predict(member, 1.0) if program.linear and feeds_through else []
         end = self._moment(member, 1.0)
         cells: Cells = {}
         ops += [end, *program.read(list(dict.fromkeys(port.key for port in ports)), cells)]
-        return ops + [self._remember(port, cells[port.key] + WORD * port.element, end.cells) for port in ports]
+        return ops + [program.remember(port, cells[port.key] + WORD * port.element, end.cells) for port in ports]
 
     def controller(self) -> Control:
         program, memory, clock = self._program, self._program.memory, self._clock
@@ -119,7 +111,7 @@ class Stepping:
         return Control(
             run=ctypes.addressof(program.run),
             tolerance=self._settings.tolerance,
-            linear=self._linear,
+            linear=program.linear,
             length=clock.step if self._rollbacks else max(clock.min_step, clock.step // 256),
             shortest=clock.min_step,
             longest=clock.step,
@@ -134,7 +126,7 @@ class Stepping:
             rollbacks=memory.keep((Rollback * len(self._rollbacks))(*self._rollbacks)),
             rollback_count=len(self._rollbacks),
             states=memory.zeros(len(self._rollbacks)),
-            history=self._history,
-            saved_history=memory.zeros(self._history_words),
-            history_words=self._history_words,
+            history=program.history.ctypes.data,
+            saved_history=memory.zeros(program.history.size),
+            history_words=program.history.size,
         )

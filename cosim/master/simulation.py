@@ -60,6 +60,11 @@ class Simulation:
         """Whether the stop time is reached, an FMU has ended the run or failed, or the simulation is closed."""
         return self._engine.finished or self._run.tick >= self._run.stop_tick
 
+    @property
+    def repeated_steps(self) -> int:
+        """How many steps step control has taken back."""
+        return self._engine.control.repeated if self._engine.control else 0
+
     def step(self) -> None:
         """Advance by one communication step; under step control, by the longest one."""
         self._advance(self._run.tick + self._engine.clock.step)
@@ -147,7 +152,8 @@ class Simulation:
         high = math.inf if variable.maximum is None else variable.maximum
 
         def set_real(value: Any) -> None:
-            cell[0] = value if isinstance(value, float) and low <= value <= high else checked_value(ports, value)[0]
+            fits = isinstance(value, float) and low <= value <= high
+            cell[0] = value if fits else float(checked_value(ports, value)[0])
             run.exchanged = False
             if (status := call()) > WARNING:
                 raise member.failure(f"to set '{variable.name}'", status)

@@ -50,7 +50,10 @@ def _work(address: int, lane: int) -> None:
     crew = crew_at(address)
     run = run_at(crew.run)
     step, end = step_times(run, run.length)
-    while (op := fetch_add(address, OP_BYTES)) < ints(crew.steps)[0]:
+    while True:
+        op = fetch_add(address, OP_BYTES)
+        if op >= ints(crew.steps)[0]:
+            break
         execute_range(run, op, op + OP_BYTES, lane, step, end)
     ints(lane)[0] = 0
 

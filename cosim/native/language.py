@@ -31,7 +31,7 @@ def compiled(function: F) -> F:
 
 def struct(layout: type[S]) -> type[S]:
     """Lay out a `ctypes.Structure` from its annotations; an `int` also holds an address or a flag."""
-    kinds = {int: ctypes.c_int64, float: ctypes.c_double}
+    kinds: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
     layout._fields_ = [(name, kinds[kind]) for name, kind in layout.__annotations__.items()]
     return layout
 

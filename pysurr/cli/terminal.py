@@ -40,6 +40,16 @@ def progress_display() -> Iterator[Progress]:
         yield show
 
 
+@contextmanager
+def reporting_interrupt() -> Iterator[None]:
+    """Print what an interrupted job says it has kept."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
+        raise
+
+
 def assignments(option: str, items: list[str] | None) -> dict[str, str]:
     """Repeated `NAME=VALUE` options as a mapping. Values stay text until the variable's type is known."""
     pairs = [item.partition("=") for item in items or []]

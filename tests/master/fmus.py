@@ -16,12 +16,12 @@ from pysurr.surrogates.definition import Port, Surrogate
 _session = tempfile.TemporaryDirectory()
 
 
-def linear(inputs, outputs, *, A=None, B=None, C=None, D=None, x0=None, d=None, fmi=2):
+def linear(inputs, outputs, *, A=None, B=None, C=None, D=None, x0=None, c=None, d=None, fmi=2):
     """A native FMU that steps `x' = Ax + Bu, y = Cx + Du + d` exactly. A port is a name or a `Port`."""
     inputs, outputs = ([Port(each) if isinstance(each, str) else each for each in ports] for ports in (inputs, outputs))
     n, m, p = 0 if A is None else len(np.atleast_2d(A)), len(inputs), len(outputs)
     given = {"A": (A, n, n), "B": (B, n, m), "C": (C, p, n), "D": (D, p, m)}
-    given |= {"c": (None, n, 1), "d": (d, p, 1), "x0": (x0, n, 1)}
+    given |= {"c": (c, n, 1), "d": (d, p, 1), "x0": (x0, n, 1)}
     arrays = {name: np.zeros(shape) if a is None else np.reshape(a, shape) for name, (a, *shape) in given.items()}
     path = Path(_session.name) / f"{hashlib.sha256(repr((arrays, inputs, outputs, fmi)).encode()).hexdigest()[:12]}.fmu"
     if not path.exists():
@@ -39,7 +39,7 @@ def gain(factor, offset=0.0):
     return linear(["u"], ["y"], D=factor, d=offset)
 
 
-def scripted(variables, step="pass", computed=None, start="pass"):
+def scripted(variables, step="pass", computed=None, start="pass", end_of_start="pass"):
     """A pythonfmu FMU. `variables` maps each name to its type, causality and start; `computed` gives getters."""
     declarations = [
         f"self.{name} = {value!r}\n        self.register_variable({kind}({name!r}, "
@@ -47,7 +47,10 @@ def scripted(variables, step="pass", computed=None, start="pass"):
         f"getter=lambda: {(computed or {}).get(name, f'self.{name}')}))"
         for name, (kind, causality, value) in variables.items()
     ]
-    name = "Model" + hashlib.sha256(repr((variables, step, computed, start)).encode()).hexdigest()[:12]
+    name = (
+        "Model"
+        + hashlib.sha256(repr((variables, step, computed, start, end_of_start, _SCRIPT)).encode()).hexdigest()[:12]
+    )
     path = cache_folder("test-models") / f"{name}.fmu"
     if not path.exists():
         source = _SCRIPT.format(
@@ -55,6 +58,7 @@ def scripted(variables, step="pass", computed=None, start="pass"):
             declarations="\n        ".join(declarations),
             step=textwrap.indent(textwrap.dedent(step), " " * 8),
             start=start,
+            end_of_start=end_of_start,
         )
         with tempfile.TemporaryDirectory() as folder, replacing(path) as draft:
             (script := Path(folder) / f"{name.lower()}.py").write_text(source)
@@ -75,8 +79,11 @@ class {name}(Fmi2Slave):
         super().__init__(**kwargs)
         {declarations}
 
-    def exit_initialization_mode(self):
+    def enter_initialization_mode(self):
         {start}
+
+    def exit_initialization_mode(self):
+        {end_of_start}
 
     def do_step(self, t, h):
 {step}

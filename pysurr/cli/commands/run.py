@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pysurr.cli.terminal import assignments, progress_display
+from pysurr.cli.terminal import assignments, progress_display, reporting_interrupt
 
 _TIMES, _COUPLING, _FMUS = "Times (s)", "Coupling", "FMUs"
 
@@ -46,7 +46,7 @@ def command(
         raise InputError("Name a file for the results with -o, such as -o results.csv, or a picture with --plot.")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cosim").setLevel(logging.INFO if log else logging.WARNING)
-    with progress_display() as progress:
+    with progress_display() as progress, reporting_interrupt():
         table = run(
             source,
             input=input,
