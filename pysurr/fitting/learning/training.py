@@ -1,0 +1,201 @@
+"""Levenberg-Marquardt on the free-run error, over whole runs or over segments that are loosely tied together.
+
+Short segments, each with a start state of its own, keep a poor model close to the data, where its error is smooth in
+the weights. The same unknowns serve for the start states of logs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, cho_solve_banded, cholesky_banded
+
+from pysurr.fitting.learning.model import Model
+from pysurr.fitting.learning.records import Records
+from pysurr.fitting.learning.rollout import Rollout, Trajectory
+from pysurr.fitting.learning.sensitivities import jacobian
+from pysurr.fitting.learning.threads import gram, single_threaded_libraries
+
+_TIE = 0.02
+"""What a jump of one in every state between all segments costs, against the outputs' mean square error over range."""
+_ERRORS_PER_WEIGHT = 16
+_FEWEST_ERRORS = 4000
+_CORRECTIONS = 3
+_DAMPINGS = (1e-16, 1e3)
+
+
+@dataclass(frozen=True, eq=False)
+class _Point:
+    model: Model
+    starts: np.ndarray
+    run: Trajectory
+    residuals: np.ndarray
+    cost: float
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """What is expected of the weights. It holds them back while errors are large and few, and fades as they shrink."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+    unseen_error: float = 0.0
+    """The RMS error over range that is expected on new data, however small the errors in training become."""
+
+
+class Training:
+    """`states` has a guess of the state at each row, of which the segments' first rows are used."""
+
+    def __init__(
+        self, model: Model, records: Records, states: np.ndarray, prior: Prior, segment: int | None = None
+    ) -> None:
+        self.records, self._prior = records, prior
+        self._compared = records.thinned(max(_FEWEST_ERRORS, _ERRORS_PER_WEIGHT * len(prior.centre)))
+        self._counts = self._compared.emphasis != 0
+        self._rollout = Rollout(model, records)
+        self._bounds = records.segments(segment)
+        begins_run = np.isin(self._bounds[:-1], records.bounds)
+        self._tied = np.flatnonzero(~begins_run)
+        self._tie = np.sqrt(_TIE / len(begins_run) / model.order)
+        self._open = ~(begins_run & records.known_start)
+        self._decay = np.zeros(len(prior.centre))
+        self.damping = 1e-4
+        self._point = self._evaluated(
+            model, np.where(self._open[:, None], states[self._bounds[:-1]], model.arrays["x0"].T)
+        )
+
+    @property
+    def model(self) -> Model:
+        return self._point.model
+
+    @property
+    def states(self) -> np.ndarray:
+        return self._point.run.states
+
+    @property
+    def error(self) -> float:
+        """The RMS error over range, within the segments."""
+        return float(np.linalg.norm(self.records.errors(self._point.run.outputs)))
+
+    def improve(self, steps: int, give_up: Callable[[], bool] = lambda: False, settled: float = 1e-3) -> bool:
+        """Take up to `steps` steps. False if the last of them gained less than the share `settled` of the cost."""
+        slopes = np.empty((np.count_nonzero(self._counts) + len(self._tied) * self.model.order, len(self._decay)))
+        slow = 0
+        for _ in range(steps):
+            if give_up():
+                break
+            self._decay = self._cost_of_one_observation() / self._prior.spread**2
+            point = self._point
+            before = self._point = _Point(point.model, point.starts, point.run, point.residuals, self._cost(point))
+            self._step(slopes)
+            slow = slow + 1 if not self._point.cost < (1 - settled) * before.cost else 0
+            if slow == 3 or self._point is before:
+                return False
+        return True
+
+    def _cost_of_one_observation(self) -> float:
+        """Errors that persist over many rows tell no more than a single one."""
+        errors = self.records.errors(self._point.run.outputs)
+        blocks = [np.add.reduceat(errors, np.arange(0, len(errors), length)) for length in (1, 4, 16, 64)]
+        cost = max(float(np.sum(sums**2)) for sums in blocks) / errors.size
+        return cost * max(1.0, self._prior.unseen_error / max(self.error, 1e-12)) ** 2
+
+    def _cost(self, point: _Point) -> float:
+        return float(point.residuals @ point.residuals + self._decay @ (point.model.weights - self._prior.centre) ** 2)
+
+    def _evaluated(self, model: Model, starts: np.ndarray) -> _Point:
+        run = self._rollout(model, self.records, self._bounds, starts)
+        jumps = self._tie * (run.ends[self._tied - 1] - starts[self._tied])
+        residuals = np.concatenate([self._compared.errors(run.outputs)[self._counts], jumps.ravel()])
+        return _Point(model, starts, run, residuals, self._cost(_Point(model, starts, run, residuals, 0.0)))
+
+    def _linearised(self, slopes: np.ndarray) -> sparse.csr_array:
+        """Fill `slopes` with the residuals' derivatives by the weights, and return those by the start states."""
+        order, errors = self.model.order, np.count_nonzero(self._counts)
+        trained = self._rollout.trained_states
+        by_start, ends = jacobian(self.model, self._compared, self._bounds, self.states, trained, slopes[:errors])
+        by_weights, by_own_start = np.hsplit(self._tie * ends[self._tied - 1].reshape(-1, ends.shape[2]), [-order])
+        slopes[errors:] = by_weights
+        segments = np.searchsorted(self._bounds, np.nonzero(self._counts)[0], side="right") - 1
+        segments = np.r_[segments, np.repeat(self._tied - 1, order)]
+        values = np.concatenate([by_start, by_own_start]) * self._open[segments, None]
+        columns = segments[:, None] * order + np.arange(order)
+        shape = (len(slopes), self._point.starts.size)
+        within = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(len(slopes) + 1) * order), shape)
+        following = (self._tied[:, None] * order + np.arange(order)).ravel()
+        return within - sparse.csr_array(
+            (np.full(len(following), self._tie), (np.arange(errors, shape[0]), following)), shape
+        )
+
+    def _step(self, slopes: np.ndarray) -> None:
+        here = self._point
+        with np.errstate(all="ignore"), single_threaded_libraries():
+            system = _NormalEquations(slopes, self._linearised(slopes), self.model.order, self._decay)
+            while self.damping < _DAMPINGS[1]:
+                best = self._tried(system) if system.factorise(self.damping) else here
+                if best.cost < here.cost:
+                    self._point, self.damping = best, max(self.damping / 3, _DAMPINGS[0])
+                    return
+                self.damping *= 5
+
+    def _tried(self, system: "_NormalEquations") -> _Point:
+        """A step, bent to follow the valley: what the linearisation missed is corrected with the same derivatives."""
+        here, weights = self._point, self.model.weights
+        step = system.solve(here.residuals, self._decay * (weights - self._prior.centre))
+        expected = here.residuals + system.change(step)
+        best = None
+        for _ in range(1 + _CORRECTIONS):
+            if best:
+                step = step + system.solve(best.residuals - expected, 0.0)
+            starts = here.starts + step[len(weights) :].reshape(here.starts.shape)
+            trial = self._evaluated(here.model.with_weights(weights + step[: len(weights)]), starts)
+            if not trial.cost < (best.cost if best else np.inf):
+                break
+            best = trial
+            if here.cost - best.cost > 0.8 * (here.cost - expected @ expected):
+                break
+        return best or here
+
+
+class _NormalEquations:
+    """Each start state meets only its neighbours, so the start states are eliminated through a banded matrix."""
+
+    def __init__(self, slopes: np.ndarray, by_starts: sparse.csr_array, order: int, decay: np.ndarray) -> None:
+        self._slopes, self._by_starts, self._order = slopes, by_starts, order
+        self._weights = gram(slopes) + np.diag(decay)
+        self._mixed = by_starts.T @ slopes
+        starts = by_starts.T @ by_starts
+        size = starts.shape[0]
+        self._band = np.array([np.pad(starts.diagonal(k), (k, 0)) for k in reversed(range(min(2 * order, size)))])
+
+    def factorise(self, damping: float) -> bool:
+        band = self._band.copy()
+        band[-1] += (damping + 1e-9) * self._order / band.shape[1]
+        try:
+            self._starts = (cholesky_banded(band), False)
+            self._follow = cho_solve_banded(self._starts, self._mixed)
+            self._reduced = cho_factor(
+                self._weights - self._mixed.T @ self._follow + damping * np.eye(len(self._weights))
+            )
+        except (LinAlgError, ValueError):
+            return False
+        return True
+
+    def solve(self, residuals: np.ndarray, pull: np.ndarray | float) -> np.ndarray:
+        """The step in the weights and start states that best cancels `residuals` and a `pull` on the weights."""
+        on_starts = self._by_starts.T @ residuals
+        on_weights = self._slopes.T @ residuals + pull - self._follow.T @ on_starts
+        weights = -cho_solve(self._reduced, on_weights, check_finite=False)
+        starts = -cho_solve_banded(self._starts, on_starts, check_finite=False) - self._follow @ weights
+        return np.concatenate([weights, starts])
+
+    def change(self, step: np.ndarray) -> np.ndarray:
+        return self._slopes @ step[: len(self._weights)] + self._by_starts @ step[len(self._weights) :]
+
+
+def free_run(model: Model, records: Records, starts: np.ndarray) -> Trajectory:
+    """Whole runs, from the model's start where that is known, and else from a row of `starts` each."""
+    if records.known_start:
+        starts = np.tile(model.arrays["x0"].T, (len(records.bounds) - 1, 1))
+    return Rollout(model, records)(model, records, records.bounds, starts)

@@ -1,0 +1,209 @@
+"""Builds the neural family's model from a linear one, and enlarges it without changing what it computes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+from scipy.linalg import eigh
+
+from pysurr.fitting.learning.frame import Frame, polynomial_through
+from pysurr.fitting.learning.model import Model
+from pysurr.fitting.learning.records import Records
+from pysurr.fitting.learning.training import Prior, free_run
+from pysurr.fitting.problem import LinearModel
+from pysurr.surrogates import neural
+
+_SEEN = {"h1": ("x", "v"), "h2": ("x", "v", "h1"), "g": ("x", "v")}
+_BLOCKS = {
+    "change": ("x", ("x", "v", "h1", "h2", "c")),
+    "readout": ("y", ("x", "v", "g", "c")),
+    **{f"{layer}_{part}": (layer, seen) for layer, seen in _SEEN.items() for part in ("gate", "slope")},
+    **{f"{layer}_{part}": (layer, ("c",)) for layer in _SEEN for part in ("bias", "height")},
+}
+"""For each trained array, what its rows stand for, and what its columns do."""
+_BY_STATE = ("x0", "rate", "lowest_state", "highest_state", "start_weights")
+_STATE_ROOM = 1.0
+"""How many of their ranges the states may go beyond what was seen."""
+
+
+def sizes(model: Model) -> dict[str, int]:
+    rows = {"x": "rate", "v": "input_centre", "y": "readout"} | {layer: f"{layer}_gate" for layer in _SEEN}
+    return {block: len(model.arrays[name]) for block, name in rows.items()} | {"c": model.arrays["g_bias"].shape[1]}
+
+
+def from_linear(frame: Frame, linear: LinearModel, records: Records, stride: int) -> tuple[Model, np.ndarray]:
+    """The linear model over `stride` steps, and its states on the records."""
+    problem, order = frame.problem, len(linear.a)
+    centre = problem.input_scale(frame.input_centre)
+    origin = linear.start if frame.known_start else np.zeros(order)
+    drift = (linear.a @ origin - origin + linear.b @ centre + linear.drift) * (not frame.at_rest)
+    offset = (linear.c @ origin + linear.d @ centre + linear.offset) * frame.open_level
+    one_step = np.c_[linear.a, linear.b, drift]
+    square = np.eye(one_step.shape[1])
+    square[:order] = one_step
+    change = (np.linalg.matrix_power(square, stride) - np.eye(len(square)))[:order]
+
+    count = {"x": order, "v": len(centre), "y": len(offset), "c": 1 + len(problem.parameters)} | dict.fromkeys(_SEEN, 0)
+    arrays = {name: np.zeros((count[rows], sum(map(count.get, columns)))) for name, (rows, columns) in _BLOCKS.items()}
+    arrays["change"][:, : len(square)] = change
+    arrays["readout"][:, : len(square)] = np.c_[linear.c, linear.d * problem.feedthrough, offset]
+    arrays |= {
+        name: np.full((order, 1), value) for name, value in zip(_BY_STATE, (0.0, 1.0, -1e9, 1e9, 0.0), strict=True)
+    }
+    settings = {"stride": 1, "level_terms": frame.level_terms, "start_terms": [[0]]}
+    model = _masked(frame, Model(neural, settings, frame.arrays() | arrays, {}))
+    states = free_run(model, records, np.zeros((len(records.bounds) - 1, order))).states
+    return in_slow_coordinates(model, records, states)
+
+
+def in_slow_coordinates(model: Model, records: Records, states: np.ndarray) -> tuple[Model, np.ndarray]:
+    """The same model in states that are uncorrelated, as are their changes: each has size one and a rate of its own."""
+    order = model.order
+    changes = np.delete(np.diff(states, axis=0), records.bounds[1:-1] - 1, axis=0)
+    spread = states.T @ states / len(states)
+    floor = 1e-8 * np.trace(spread) + 1e-12
+    rates, basis = eigh(changes.T @ changes / len(changes), spread + floor * np.eye(order))
+    rate = np.sqrt(np.clip(rates, 1e-10, None))[:, None]
+    arrays = {name: model.arrays[name].copy() for name, (_, columns) in _BLOCKS.items() if "x" in columns}
+    for array in arrays.values():
+        array[:, :order] = array[:, :order] @ np.linalg.inv(basis.T)
+    arrays["change"] = basis.T @ (model.arrays["rate"] * arrays["change"]) / rate
+    return confined(model.with_arrays(**arrays, rate=rate), states @ basis), states @ basis
+
+
+def confined(model: Model, states: np.ndarray) -> Model:
+    """With the states' limits set well around those given."""
+    lowest, highest = np.minimum(states.min(axis=0), 0)[:, None], np.maximum(states.max(axis=0), 0)[:, None]
+    room = _STATE_ROOM * np.maximum(highest - lowest, 1)
+    return model.with_arrays(lowest_state=lowest - room, highest_state=highest + room)
+
+
+def prior(model: Model, unseen_error: float = 0.0) -> Prior:
+    """The units are expected to stay near what they are; of the linear core little is expected."""
+    count = sizes(model)
+    arrays = {}
+    for name, (rows, columns) in _BLOCKS.items():
+        by_column = [1.0 if rows in _SEEN or block in _SEEN else 3.0 for block in columns for _ in range(count[block])]
+        arrays[name] = np.tile(by_column, (count[rows], 1))
+    return Prior(model.weights, model.flat(arrays), unseen_error)
+
+
+def with_units(
+    frame: Frame, model: Model, added: dict[str, int], records: Records, states: np.ndarray, random: np.random.Generator
+) -> Model:
+    """New units bend where the data lie, and as yet have no effect."""
+    before = sizes(model)
+    model = _masked(frame, _embedded(model, {block: size + added.get(block, 0) for block, size in before.items()}, {}))
+    rows = random.integers(len(records), size=500)
+    m = SimpleNamespace(**model.arrays)
+    v, context = neural.scaled(
+        np, m, records.drive[rows, : records.inputs].T, records.drive[rows, 2 * records.inputs :].T
+    )
+    for layer, count in added.items():
+        z = np.vstack([states[rows].T, v])
+        z = neural.with_layer(np, m, "h1", z, context) if layer == "h2" else z
+        size = np.maximum(z.std(axis=1), 0.1)
+        gate, bias, slope, height = (model.arrays[f"{layer}_{part}"] for part in ("gate", "bias", "slope", "height"))
+        for unit in range(before[layer], before[layer] + count):
+            allowed = model.free[f"{layer}_gate"][unit]
+            # Cubes leave most directions near a single state or input, which is where physical laws bend.
+            direction = (
+                np.r_[allowed / size, 0, np.ones(len(context) - 1)] * random.normal(size=len(z) + len(context)) ** 3
+            )
+            along = direction @ np.vstack([z, context])
+            sharpness = random.uniform(0.5, 1.5) / max(along.std(), 1e-6)
+            gate[unit], bias[unit] = np.split(sharpness * direction, [len(z)])
+            bias[unit, 0] = -sharpness * random.choice(along) * (random.random() < 0.8)
+            slope[unit] = allowed / size * random.normal(size=len(z)) * 0.5 / np.sqrt(len(z))
+            height[unit, 0] = 0.5
+    return model
+
+
+def with_state(
+    frame: Frame, model: Model, records: Records, states: np.ndarray, random: np.random.Generator
+) -> tuple[Model, np.ndarray]:
+    """One more state, which lags behind a mix of the others and the inputs, and as yet has no effect."""
+    count = sizes(model)
+    order, rates = model.order, model.arrays["rate"]
+    model = _masked(frame, _embedded(model, count | {"x": order + 1}, {}))
+    rate = min(float(np.exp(random.uniform(np.log(rates.min() / 2), np.log(rates.max() * 2)))), 0.5)
+    mix = random.normal(size=order + count["v"])
+    model.arrays["change"][order, : order + 1 + count["v"]] = np.insert(1.5 * mix / np.linalg.norm(mix), order, -1)
+    model.arrays["rate"][order], model.arrays["lowest_state"][order], model.arrays["highest_state"][order] = (
+        rate,
+        -10,
+        10,
+    )
+    states = np.c_[states, np.zeros(len(states))]
+    return model, np.c_[states[:, :-1], free_run(model, records, states[records.bounds[:-1]]).states[:, -1]]
+
+
+def starting_as_trained(model: Model, records: Records, states: np.ndarray) -> Model:
+    """A log's surrogate starts as its first run did. A simulation's start may depend on its first inputs."""
+    if records.known_start:
+        return model
+    if not records.simulated:
+        return model.with_arrays(x0=states[:1].T)
+    firsts = records.bounds[:-1]
+    _, now, parameters = np.vsplit(records.drive[firsts].T, [records.inputs, 2 * records.inputs])
+    v, context = neural.scaled(np, SimpleNamespace(**model.arrays), now, parameters)
+    terms, weights = polynomial_through(np.vstack([context, v]).T, states[firsts])
+    return replace(model.with_arrays(start_weights=weights), settings=model.settings | {"start_terms": terms})
+
+
+def at_every_step(model: Model, stride: int) -> Model:
+    """A model that was trained on every `stride`-th row, with the states that take it through the rows between."""
+    more = (model.order + sizes(model)["v"] + 1) * (stride > 1)
+    arrays = {name: np.pad(model.arrays[name], ((0, more), (0, 0))) for name in ("x0", "start_weights")}
+    return replace(model.with_arrays(**arrays), settings=model.settings | {"stride": stride})
+
+
+def averaged(members: Sequence[Model]) -> Model:
+    """One model that runs all members side by side, and gives the mean of their outputs."""
+    private = ("x", *_SEEN)
+    total = sizes(members[0]) | {block: sum(sizes(member)[block] for member in members) for block in private}
+    parts = [
+        _embedded(member, total, {block: sum(sizes(other)[block] for other in members[:index]) for block in private})
+        for index, member in enumerate(members)
+    ]
+    arrays = {name: np.sum([part.arrays[name] for part in parts], axis=0) for name in (*_BLOCKS, *_BY_STATE)}
+    arrays["readout"] /= len(members)
+    return parts[0].with_arrays(**arrays)
+
+
+def _embedded(model: Model, total: dict[str, int], skipped: dict[str, int]) -> Model:
+    """The model within larger arrays of zeros, after `skipped` places in each block."""
+    count = sizes(model)
+
+    def places(blocks: Sequence[str]) -> np.ndarray:
+        firsts = np.cumsum([0, *(total[block] for block in blocks)])
+        return np.concatenate(
+            [
+                first + skipped.get(block, 0) + np.arange(count[block])
+                for first, block in zip(firsts, blocks, strict=False)
+            ]
+        )
+
+    arrays = {}
+    for name, (rows, columns) in _BLOCKS.items():
+        arrays[name] = np.zeros((total[rows], sum(total[block] for block in columns)))
+        arrays[name][np.ix_(places([rows]), places(columns))] = model.arrays[name]
+    for name in _BY_STATE:
+        arrays[name] = np.zeros((total["x"], model.arrays[name].shape[1]))
+        arrays[name][places(["x"])] = model.arrays[name]
+    return replace(model.with_arrays(**arrays), free={})
+
+
+def _masked(frame: Frame, model: Model) -> Model:
+    """Weights that would give a false transient or a false feed-through stay at zero."""
+    count, direct = sizes(model), frame.problem.feedthrough.astype(bool)
+    free = {name: np.ones(model.arrays[name].shape, bool) for name in _BLOCKS}
+    inputs = slice(count["x"], count["x"] + count["v"])
+    free["change"][:, -count["c"] :] = not frame.at_rest
+    seen = direct[np.arange(count["g"]) % count["y"]]
+    free["g_gate"][:, inputs] = free["g_slope"][:, inputs] = seen
+    free["readout"][:, inputs.start :] = np.c_[
+        direct, (seen <= direct[:, None]).all(axis=2), np.tile(frame.open_level[:, None], count["c"])
+    ]
+    return replace(model, free=free)
