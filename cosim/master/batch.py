@@ -3,15 +3,17 @@
 import hashlib
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from cosim.errors import InputError, RunError
 from cosim.files import cache_folder, replacing
+from cosim.progress import Progress, silent
 from cosim.reading import content_key
 from cosim.signals.table import Table
 from cosim.system.plain import plain
@@ -41,7 +43,7 @@ def run_batch(
     """Run each system unless `folder` holds a result for its key, and yield the outcomes as they come.
 
     Only complete results count as stored, so a batch resumes after a kill and tries its failures again.
-    Systems are taken from the iterable a few at a time; closing the generator starts no more of them.
+    Systems are taken from the iterable a few at a time; closing the generator ends those under way.
     """
     if workers is not None and workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
@@ -73,7 +75,8 @@ def fingerprint(system: System) -> str:
         for name, signal in system.signals.items()
     }
     values = {name: plain(value) for name, value in system.values.items()}
-    settings = replace(system.settings, record=tuple(system.settings.record), parallel=True, timeout=0)
+    relevant = asdict(replace(system.settings, parallel=True, timeout=0))
+    settings = [float(each) if type(each) is int else plain(each) for each in relevant.values()]
     tables = [_table_key(table) for table in system.tables]
     parts = components, system.connections, sorted(values.items()), signals, tables, system.changes, settings
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
@@ -109,12 +112,12 @@ def _outcome(key: str, folder: Path, future: Future) -> Outcome:
     return Outcome(key, path, failure)
 
 
-def _run_into(system: System, path: Path) -> tuple[Failure | None, None]:
+def _run_into(system: System, path: Path, progress: Progress = silent) -> tuple[Failure | None, None]:
     from cosim.master.run import run
 
     # A run keeps its rows when it fails, so its file is taken for a failure until it has ended well.
     try:
-        run(system, output=_failed(path))
+        run(system, output=_failed(path), progress=progress)
     except (InputError, RunError) as error:
         return (InputError if isinstance(error, InputError) else RunError)(str(error)), None
     _failed(path).replace(path)
@@ -126,7 +129,7 @@ def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> tuple[
     system = system.copy()
     for name, (key, content) in fmus.items():
         component = system.components[name]
-        if not (fmu := cache_folder("received") / f"{key}.fmu").exists():
+        if not (fmu := cache_folder("received") / key / component.fmu.name).exists():
             with replacing(fmu) as draft:
                 draft.write_bytes(content)
         system.components[name] = replace(component, fmu=fmu)
@@ -140,9 +143,16 @@ def _on_threads(workers: int | None) -> Iterator[tuple[Start, int]]:
     """Threads are enough, since each run has a worker process of its own."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     executor = ThreadPoolExecutor(workers or cores)
+    abandoned = threading.Event()
+
+    def keep_going(activity: str, fraction: float | None) -> None:
+        if abandoned.is_set():
+            raise CancelledError  # Ctrl-C reaches only the main thread, and a run may take hours
+
     try:
-        yield lambda system, path: executor.submit(_run_into, system, path), 2 * (workers or cores)
+        yield lambda system, path: executor.submit(_run_into, system, path, keep_going), 2 * (workers or cores)
     finally:
+        abandoned.set()
         executor.shutdown(cancel_futures=True)
 
 

@@ -35,7 +35,7 @@ _SAME_REFUSALS = 64
 @dataclass(frozen=True)
 class SweepResult:
     summary: pl.DataFrame
-    """A row per run: its number, parameters and status, each signal's final, min, max and mean, and any error."""
+    """A row per run: number, parameters, status, end time, each signal's final, min, max and mean, and any error."""
     folder: Path
     reused: int
     """How many runs were found in the folder."""
@@ -192,13 +192,14 @@ def _statistics(path: Path) -> dict[str, float]:
         "mean": area / (final[0] - start) if final[0] > start else final,
     }
     signals = list(enumerate(schema.field(position).name for position in numeric))[1:]
-    return {f"{kind}({name})": float(figures[kind][row]) for row, name in signals for kind in figures}
+    ended = {"end_time": float(final[0])}  # an FMU may end a run early
+    return ended | {f"{kind}({name})": float(figures[kind][row]) for row, name in signals for kind in figures}
 
 
 def _summary(names: list[str], points: Sequence[tuple[Value, ...]], rows: list[dict[str, Any]]) -> pl.DataFrame:
     columns = {"run": pl.Series(range(1, len(points) + 1))}
     for name, levels in zip(names, zip(*points, strict=True), strict=True):
-        heading = f"value({name})" if name in ("run", "status", "error") else name
+        heading = f"value({name})" if name in ("run", "status", "end_time", "error") else name
         columns[heading] = _parameter_column(levels)
     columns["status"] = pl.Series(["failed" if "error" in row else "ok" for row in rows])
     for heading in dict.fromkeys(key for row in rows if "error" not in row for key in row):

@@ -90,8 +90,8 @@ def _drive(system: System, target: Pin, target_index: Index) -> None:
 
 
 def _element_name(pin: Pin, index: Index) -> str:
-    """SSP counts an array's elements from 0, and we from 1."""
-    return f"{pin.name}[{','.join(str(each + 1) for each in index)}]" if index else pin.name
+    """The standard does not say where indices start. Its authors' examples count from 1, as we do."""
+    return f"{pin.name}[{','.join(map(str, index))}]" if index else pin.name
 
 
 def _steps(origin: str, unit: Unit | None, hops: Sequence[Hop], relative: bool) -> list[tuple[dict, float, float]]:

@@ -130,7 +130,8 @@ def _connection(names: Names, connection: Connection, sources: list[Port], targe
         element.set(f"{end}Element", setup.label)
         element.set(f"{end}Connector", variable.name)
         if len(ports) < setup.size(variable):
-            element.set(f"{end}Indices", " ".join(map(str, np.unravel_index(ports[0].element, setup.shape(variable)))))
+            index = np.unravel_index(ports[0].element, setup.shape(variable))
+            element.set(f"{end}Indices", " ".join(str(each + 1) for each in index))
     if not connection.convert_units:
         element.set("suppressUnitConversion", "true")
     if (connection.gain, connection.offset) != (1, 0):

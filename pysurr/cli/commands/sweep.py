@@ -5,7 +5,7 @@ import typer
 from typer import Argument, Option
 
 from cosim.errors import InputError, RunError
-from pysurr.cli.terminal import assignments, progress_display, value_range
+from pysurr.cli.terminal import assignments, progress_display, reporting_interrupt, value_range
 
 _FAILURES_SHOWN = 5
 
@@ -31,7 +31,7 @@ def command(
     """Run a scenario over a grid or random points of parameters. Run it again to resume."""
     from cosim.master.sweep import sweep
 
-    with progress_display() as progress:
+    with progress_display() as progress, reporting_interrupt():
         result = sweep(
             source,
             output=output,
