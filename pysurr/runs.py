@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from cosim.errors import InputError
+from cosim.reading import content_key
 from cosim.signals.table import Table
+from cosim.system.system import System
 from pysurr.surrogates.definition import Port
 
 
@@ -24,6 +28,9 @@ class Run:
     def __len__(self) -> int:
         return len(self.inputs)
 
+    def part(self, first: int, end: int) -> "Run":
+        return Run(self.inputs[first:end], self.outputs[first:end], self.parameters)
+
 
 def input_table(ports: Sequence[Port], rows: np.ndarray, step: float, start: float = 0.0, prefix: str = "") -> Table:
     """The table that gives each port its value of row k at `start + k·step`."""
@@ -33,3 +40,11 @@ def input_table(ports: Sequence[Port], rows: np.ndarray, step: float, start: flo
         time, rows = (time[:, None] + [-step / 4, step / 4]).ravel(), np.repeat(rows, 2, axis=0)
     types = {"Float64": np.float64, "Int32": np.int32, "Boolean": np.bool_}
     return Table(time, {prefix + port.name: rows[:, at].astype(types[port.type]) for at, port in enumerate(ports)})
+
+
+def instance_of(fmu: Path, system: System, scenario: Path) -> str:
+    """The name under which a scenario uses an FMU, or a copy of it."""
+    found = [name for name, each in system.components.items() if content_key(each.fmu) == content_key(fmu)]
+    if len(found) != 1:
+        raise InputError(f"{scenario} uses {fmu.name} {len(found)} times. Give a scenario that uses it once.")
+    return found[0]

@@ -66,11 +66,16 @@ class Channel:
 
 
 def excite(
-    random: np.random.Generator, channels: Sequence[Channel], shapes: Sequence[str], rows: int, highest: float
+    random: np.random.Generator,
+    channels: Sequence[Channel],
+    shapes: Sequence[str],
+    rows: int,
+    highest: float,
+    full: bool = False,
 ) -> np.ndarray:
-    """A row per step and a column per channel, each of its own shape, size and operating point."""
+    """A row per step and a column per channel, of random size and operating point, or over the `full` ranges."""
     columns = []
-    size = 1.0 if random.random() < 0.45 else random.uniform(0.1, 1)
+    size = 1.0 if random.random() < 0.4 or full else random.uniform(0.1, 1)
     for channel, shape in zip(channels, shapes, strict=True):
         if channel.whole:
             level = (steps(random, rows, highest) + 1) / 2

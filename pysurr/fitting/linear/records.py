@@ -28,7 +28,7 @@ def flushed(value: complex) -> complex:
 def _filter(
     signals: np.ndarray, poles: np.ndarray, mix: np.ndarray, state: np.ndarray, stride: int, kept: np.ndarray
 ) -> None:
-    """For each pole, keep every `stride`-th value of: each signal filtered, their mix filtered again, the free decay."""
+    """Keeps every `stride`-th value, by pole, of each signal filtered, their mix filtered again, and the free decay."""
     count = mix.shape[1]
     for row in range(len(signals)):
         if row % stride == 0:
@@ -126,7 +126,9 @@ class Records:
 
     def thinned(self, rows: int) -> "Records":
         """Filtered in full, but compared on about so many rows. An odd stride does not lock on to periodic signals."""
-        return replace(self, stride=(sum(map(len, self.drives)) // rows) | 1)
+        count = max(int(np.searchsorted(np.cumsum([len(drive) for drive in self.drives]), 20 * rows)) + 1, 12)
+        drives = self.drives[:count]
+        return replace(self, drives=drives, responses=self.responses[:count], stride=sum(map(len, drives)) // rows | 1)
 
     def condense(self, poles: np.ndarray, mix: np.ndarray | None = None) -> Condensed:
         """With `mix` (modes by drive channels), its states are filtered twice; without, the response is filtered."""

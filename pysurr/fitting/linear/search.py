@@ -88,7 +88,7 @@ class OrderSearch:
         return max(modes.misfit, _EXACT_MISFIT) * values ** (weights / values / 2)
 
     def _grow(self) -> Modes:
-        poles, best = np.zeros(0, complex), None
+        poles, best, previous = np.zeros(0, complex), None, None
         setbacks = 0
         for count in _POLE_COUNTS:
             if count <= order_of(poles):
@@ -96,13 +96,15 @@ class OrderSearch:
             added = more_poles(self.records, best, count - order_of(poles))
             poles, trial = fitted_from(self.records, np.r_[poles, added], _EXACT_MISFIT / 2)
             found = self._tidied(trial)
+            advancing = previous is None or self._gains(found, previous)
+            previous = found if advancing else previous
             if best is not None and not self._gains(found, best) and (self.records.free_start or best.order <= 6):
                 # Strong noise drives vector fitting to high frequencies, so the new poles get a try where they are.
                 kept = np.r_[np.unique(best.poles), more_poles(self.records, best, 2)]
                 other = self._tidied(refined(self.records, split(self.records, kept).modes, 10, 0, 1e-3))
                 found = min(found, other, key=self._cost)
             exact = self._keep(found).errors.max() <= EXACT
-            setbacks = 0 if best is None or self._gains(found, best) else setbacks + 1
+            setbacks = 0 if advancing or best is None or self._gains(found, best) else setbacks + 1
             best = found if best is None or exact or self._cost(found) < self._cost(best) else best
             if exact or setbacks >= (2 if count > 6 else 4) or self.seconds_left() < 0:
                 break

@@ -1,0 +1,280 @@
+"""What is to be imitated, an FMU or logs, behind one interface: data to learn from and cases to be tested on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from cosim.errors import InputError, RunError
+from cosim.fmu.describe import describe
+from cosim.progress import Progress
+from cosim.system.load import load_system
+from cosim.system.system import System
+from pysurr.fitting.problem import Problem
+from pysurr.fitting.recipe import Recipe
+from pysurr.runs import Run
+from pysurr.sampling import logs, probe
+from pysurr.sampling.campaign import Campaign, default_folder
+from pysurr.sampling.design import Sampler
+from pysurr.sampling.plant import Experiment, Range, plant_of
+from pysurr.surrogates.definition import Port, Surrogate, names
+from pysurr.validation.cases import Case
+from pysurr.validation.free_run import free_run
+from pysurr.validation.metrics import rmse, span
+
+InTime = Callable[[], bool]
+_LONGEST_LOG_RUN = 10_000
+_ADDED_RUNS = 8
+
+
+class Subject(Protocol):
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    parameters: tuple[Port, ...]
+    instance: str
+    problem: Problem
+    scenarios: list[Case]
+
+    @property
+    def held_out(self) -> list[Case]: ...
+
+    def widen(self, in_time: InTime) -> bool:
+        """Gathers the further data that a nonlinear family needs, and says whether there were any."""
+
+    def more_runs(self, surrogate: Surrogate, in_time: InTime) -> Sequence[Run]: ...
+
+    def envelope(self) -> dict[str, Range]: ...
+
+    def long_system(self, times: int) -> System:
+        """Drives the original for so many times the length of a held-out run."""
+
+    def lone_system(self, rows: int) -> System:
+        """The original alone, with inputs for so many rows."""
+
+    def facts(self) -> dict[str, Any]:
+        """How the data came about."""
+
+
+def _observed(ports: Sequence[Port], records: Sequence[np.ndarray]) -> dict[str, Range]:
+    """With a small margin, so that the flag does not trip on the very data that were trained on."""
+    rows = np.concatenate(records)
+    margins = 0.02 * span(rows)
+    lows, highs = (rows.min(axis=0) - margins).tolist(), (rows.max(axis=0) + margins).tolist()
+    return dict(zip(names(ports), zip(lows, highs, strict=True), strict=True))
+
+
+def _repeated(runs: Sequence[Run], rows: int) -> np.ndarray:
+    inputs = np.concatenate([run.inputs for run in runs])
+    return inputs[np.arange(rows) % len(inputs)]
+
+
+class Simulated:
+    """An FMU. A few runs come first, which are all that a linear one needs."""
+
+    def __init__(self, recipe: Recipe, in_time: InTime, progress: Progress) -> None:
+        self.recipe, wanted = recipe, recipe.sampling
+        description = describe(recipe.source[0])
+        scenario = (wanted.scenario, load_system(wanted.scenario)) if wanted.scenario else None
+        ports = recipe.inputs, recipe.outputs, recipe.parameters
+        self.plant = plant = plant_of(description, *ports, recipe.values, scenario, wanted.vary)
+        self.inputs, self.outputs, self.parameters = plant.inputs, plant.outputs, plant.parameters
+        self.instance = plant.instance
+        self.campaign = Campaign(
+            wanted.campaign or default_folder(description.path), wanted.workers, wanted.cluster, progress
+        )
+        self.scenarios = []
+        for path in recipe.validation.scenarios:
+            progress("Running the scenarios with the original", None)
+            fixed = plant.own_values()
+            self.scenarios.append(
+                Case.of_scenario(path, description, self.inputs, self.outputs, self.parameters, fixed)
+            )
+
+        timing = probe.find_timing(plant, self.campaign, recipe.step, recipe.duration, wanted.bandwidth, in_time)
+        self.sampler = sampler = Sampler(plant, self.campaign, timing, wanted.shapes, recipe.seed)
+        own = [
+            [self._signals(path, timing.step) for path in paths]
+            for paths in (wanted.signals, recipe.validation.signals)
+        ]
+        self.test = sampler.sample("test", 4, 1, in_time) + sampler.replay("test", own[1])
+        validation = sampler.sample("validation", 4, 1, in_time)
+        training = sampler.replay("training", own[0]) + sampler.sample("training", wanted.runs or 8, 2, in_time)
+        if not np.ptp(np.concatenate([run.outputs for run in training]), axis=0).any():
+            raise RunError(
+                f"The outputs of {description.path.name} stay constant in all runs. "
+                "Check the inputs and their ranges, and whether the runs are long enough (--duration)."
+            )
+        self.alone = plant.alone(training)
+        self.added: list[Run] = []
+        idle, rest_inputs = probe.find_start(self.alone, self.campaign, timing, training)
+        self.problem = Problem(
+            step=timing.step,
+            inputs=tuple(names(self.inputs)),
+            outputs=tuple(names(self.outputs)),
+            parameters=tuple(names(self.parameters)),
+            training=training,
+            validation=validation,
+            known_start=True,
+            feedthrough=probe.find_feedthrough(self.alone, self.campaign, training, timing.step),
+            idle=idle,
+            rest_inputs=rest_inputs,
+            fed_back=plant.fed_back,
+            start_follows_inputs=probe.start_follows_inputs(self.alone, self.campaign, timing.step),
+        )
+
+    def _signals(self, path: Path, step: float) -> np.ndarray:
+        """The user's own inputs on the sampling grid. Those that the file lacks stay at their start values."""
+        channels = self.plant.channels
+        driven = [channel.name for channel in channels]
+        table = logs.read_signals(path, [port for port in self.inputs if port.name in driven], required=False)
+        rows = int((table.time[-1] - table.time[0]) / step + 1e-6) + 1
+        if not table.names or not 2 <= rows <= probe.MAX_ROWS:
+            raise InputError(
+                f"{path} needs a column for one of {', '.join(driven)}, "
+                f"over 1 to {probe.MAX_ROWS:,} steps of {step:g} s."
+            )
+        time = table.time[0] + step * np.arange(rows)
+        columns = [
+            logs.resampled(table, each.name, time, each.whole)
+            if each.name in table.columns
+            else np.full(rows, each.idle)
+            for each in channels
+        ]
+        return np.array(columns).T
+
+    @property
+    def held_out(self) -> list[Case]:
+        step, start = self.problem.step, self.plant.start_time
+        return [
+            Case(f"run {number}", self.sampler.system_of([run]), self.instance, start + step * np.arange(len(run)), run)
+            for number, run in enumerate(self.test, 1)
+        ]
+
+    def widen(self, in_time: InTime) -> bool:
+        sampler, problem = self.sampler, self.problem
+        count = self.recipe.sampling.runs or min(32 + 8 * len(self.plant.channels) + 16 * len(self.plant.varied), 128)
+        training, validation = list(problem.training), list(problem.validation)
+        # In rounds, so that all three sets have grown when time runs out.
+        while (missing := count - len(training)) > 0 and in_time():
+            training += (new := sampler.sample("training", min(missing, 16), 0, in_time))
+            validation += sampler.sample("validation", 2 * (len(validation) < 12), 0, in_time)
+            self.test += sampler.sample("test", 2 * (len(self.test) < 12), 0, in_time)
+            if not new:
+                break
+        self.problem = replace(problem, training=training, validation=validation)
+        return len(training) > len(problem.training)
+
+    def more_runs(self, surrogate: Surrogate, in_time: InTime) -> Sequence[Run]:
+        if not in_time():
+            return ()
+        runs = [*self.problem.training, *self.added]
+        sizes = self.problem.output_scale.spread
+        errors = [(rmse(free_run(surrogate, run, self.problem.step) - run.outputs) / sizes).max() for run in runs]
+        new = self.sampler.like([runs[at] for at in np.argsort(errors)[-_ADDED_RUNS:]], in_time)
+        self.added += new
+        return new
+
+    def envelope(self) -> dict[str, Range]:
+        runs = [*self.problem.training, *self.added]
+        seen = _observed(self.inputs + self.outputs, [np.c_[run.inputs, run.outputs] for run in runs])
+        driven = {channel.name: (channel.low, channel.high) for channel in self.plant.channels}
+        return seen | driven | {port.name: self.alone.varied[port.name] for port in self.parameters}
+
+    def long_system(self, times: int) -> System:
+        return self.sampler.system_of(self.problem.validation, times * (self.sampler.timing.rows - 1) + 1)
+
+    def lone_system(self, rows: int) -> System:
+        values = dict(zip(names(self.parameters), self.test[0].parameters.tolist(), strict=True))
+        return self.alone.system_for(Experiment(self.problem.step, _repeated(self.test, rows), values))
+
+    def facts(self) -> dict[str, Any]:
+        timing, description, problem = self.sampler.timing, self.plant.description, self.problem
+        scenario = self.recipe.sampling.scenario
+        return {
+            "model": description.name,
+            "tool": description.tool,
+            "fixed values": self.plant.own_values(),
+            "sampled in": scenario.name if scenario else "open loop",
+            "varied": {name: list(limits) for name, limits in self.recipe.sampling.vary.items()},
+            "signals": [*self.sampler.shapes, *(path.name for path in self.recipe.sampling.signals)],
+            "run length (s)": timing.step * (timing.rows - 1),
+            "bandwidth (Hz)": float(f"{timing.bandwidth:.3g}"),
+            "training runs": len(problem.training) + len(self.added),
+            "of these, added where it was worst": len(self.added),
+            "runs to choose by": len(problem.validation),
+            "held-out runs": len(self.test),
+            "runs reused from storage": self.campaign.reused,
+            "failed runs": self.sampler.failures,
+            "sampling time (s)": round(self.campaign.seconds, 1),
+        }
+
+
+class Measured:
+    """Logs."""
+
+    instance = ""
+    parameters: tuple[Port, ...] = ()
+
+    def __init__(self, recipe: Recipe, progress: Progress) -> None:
+        progress("Reading the logs", None)
+        read = logs.read_logs(recipe.source, list(recipe.inputs), list(recipe.outputs), recipe.step)
+        self.inputs, self.outputs = read.inputs, read.outputs
+        self.scenarios: list[Case] = []
+        ports = self.inputs + self.outputs
+        for port, spread in zip(
+            ports, np.ptp(np.concatenate([np.c_[r.inputs, r.outputs] for r in read.runs]), axis=0), strict=True
+        ):
+            if not spread and port in self.outputs:
+                raise InputError(f"The output '{port.name}' never changes in the logs. Leave it out.")
+        tests = [
+            run
+            for path in recipe.validation.logs
+            for run in logs.runs_of(logs.read_signals(path, ports), len(self.inputs), read.step, path)
+        ]
+        self.split = split = logs.split(read.runs, tests)
+        self.problem = Problem(
+            step=read.step,
+            inputs=tuple(names(self.inputs)),
+            outputs=tuple(names(self.outputs)),
+            parameters=(),
+            training=split.training,
+            validation=split.validation,
+            known_start=False,
+            feedthrough=logs.find_feedthrough(split.joined),
+            warm_up=split.warm_up,
+            joined=split.joined,
+        )
+
+    @property
+    def held_out(self) -> list[Case]:
+        return [
+            Case.of_log(f"stretch {number}", run, self.inputs, self.problem.step, self.split.warm_up)
+            for number, run in enumerate(self.split.test, 1)
+        ]
+
+    def widen(self, in_time: InTime) -> bool:
+        return False
+
+    def more_runs(self, surrogate: Surrogate, in_time: InTime) -> Sequence[Run]:
+        return ()
+
+    def envelope(self) -> dict[str, Range]:
+        return _observed(self.inputs + self.outputs, [np.c_[run.inputs, run.outputs] for run in self.split.joined])
+
+    def long_system(self, times: int) -> System:
+        return self.lone_system(times * min(max(map(len, self.split.test)), _LONGEST_LOG_RUN))
+
+    def lone_system(self, rows: int) -> System:
+        run = Run(_repeated(self.split.joined, rows), np.empty((rows, 0)))
+        return Case.of_log("", run, self.inputs, self.problem.step, 0).system
+
+    def facts(self) -> dict[str, Any]:
+        split = self.split
+        return {
+            "training rows": sum(map(len, split.training)),
+            "rows to choose by": sum(len(run) - split.warm_up for run in split.validation),
+            "held-out rows": sum(len(run) - split.warm_up for run in split.test),
+            "rows that set a held-out start": split.warm_up,
+        }

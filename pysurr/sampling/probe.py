@@ -1,0 +1,236 @@
+"""Short experiments that find the original's time scales, its feed-through and how it starts."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cosim.errors import InputError, RunError
+from pysurr.runs import Run
+from pysurr.sampling.campaign import Campaign
+from pysurr.sampling.plant import Experiment, Plant
+from pysurr.surrogates.definition import names
+
+MAX_ROWS = 2_000_000
+_PROBE_ROWS = 500
+_MOST_CHOSEN_ROWS = 10_000
+_ACTIVITY = "Probing the FMU"
+
+
+@dataclass(frozen=True)
+class Timing:
+    step: float
+    rows: int
+    bandwidth: float
+    """The highest frequency of the smooth signals, in Hz."""
+
+
+@dataclass(frozen=True)
+class _Look:
+    """What step responses over one window show, in seconds."""
+
+    step: float
+    window: float
+    settling: float
+    """Infinite if an output is still on its way at the end."""
+    slope_settling: float
+    """The same of the slopes, which settle in a system that integrates."""
+    rise: float
+    """The time in which the fastest output would cross its range at its steepest."""
+
+
+def _round_down(value: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
+    power = math.floor(math.log10(value) + 1e-9)
+    return float(f"{max(digit for digit in (1, 2, 5) if digit * 10.0**power <= value * (1 + 1e-8))}e{power}")
+
+
+def _far_end(low: float, high: float, value: float) -> float:
+    return low if value - low > high - value else high
+
+
+def _settling_row(signals: np.ndarray, sizes: np.ndarray) -> float:
+    away = np.flatnonzero((np.abs(signals - signals[-1]) > 0.03 * sizes).any(axis=1))
+    last = away[-1] + 1 if len(away) else 0
+    return last if last < 0.6 * len(signals) else math.inf
+
+
+def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look | None:
+    """Steps each input halfway to the far end of its range. None if nothing answers, or every run fails early."""
+    idle = plant.idle(step, max(round(window / step), 20) + 1)
+    experiments = [idle]
+    groups = min(len(plant.channels), 8)
+    for group in range(groups):
+        inputs = idle.inputs.copy()
+        for index in range(group, len(plant.channels), groups):
+            channel = plant.channels[index]
+            far = _far_end(channel.low, channel.high, channel.idle)
+            inputs[1:, index] = far if channel.whole else (far + channel.idle) / 2
+        experiments.append(replace(idle, inputs=inputs))
+    results = campaign.results(plant, experiments, _ACTIVITY)
+    # Row 1 is left out: a jump there is feed-through or a fast mode that no surrogate needs to resolve.
+    responses = [result.run.outputs[2:] for result in results if result.run and len(result.run) > 10]
+    if not responses:
+        return None
+    largest = np.max([np.ptp(result.run.outputs, axis=0) for result in results if result.run], axis=0)
+    level = np.max([np.abs(response).max(axis=0) for response in responses], axis=0)
+    settling, slope_settling, rise = 0.0, 0.0, math.inf
+    for response in responses:
+        moving = np.ptp(response, axis=0) > np.maximum(0.01 * largest, 1e-9 * level)
+        if moving.any():
+            signals, slopes = response[:, moving], np.diff(response[:, moving], axis=0)
+            sizes, steepest = np.ptp(signals, axis=0), np.abs(slopes).max(axis=0)
+            settling = max(settling, _settling_row(signals, sizes))
+            slope_settling = max(slope_settling, _settling_row(slopes, steepest))
+            rise = min(rise, float((sizes / steepest).min()))
+    if rise == math.inf:
+        return _Look(step, window, 0, 0, step) if (largest > 1e-9 * level).any() else None
+    return _Look(step, window, settling * step, slope_settling * step, rise * step)
+
+
+def _scales(plant: Plant, campaign: Campaign, step: float | None, in_time: Callable[[], bool]) -> tuple[float, float]:
+    """The times in which the original settles, and in which it rises at its fastest."""
+    description = plant.description
+    experiment = description.experiment
+    first_window = max((experiment.stop or 0) - plant.start_time, 0) or _PROBE_ROWS * (step or experiment.step or 0.002)
+    # An FMU that brings its own solver may take each step in one go, and then long steps mislead.
+    safe_step = math.inf if description.model_exchange else step or experiment.step or math.inf
+    shortest = (
+        description.co_simulation and not description.model_exchange and description.co_simulation.fixed_step
+    ) or 0
+
+    def look(window: float) -> _Look | None:
+        wanted = max(min(_round_down(window / _PROBE_ROWS), safe_step), _round_down(window / 20_000))
+        return _look(plant, campaign, window, shortest * math.ceil(wanted / shortest - 1e-9) if shortest else wanted)
+
+    looks, window = [look(first_window)], first_window
+    while len(looks) < 7 and (not looks[-1] or looks[-1].settling == math.inf) and in_time():
+        ramping = [each for each in looks if each and each.slope_settling < math.inf]
+        if len(ramping) >= 4:
+            break
+        window *= 8
+        looks.append(look(window))
+        if looks[-1] is None and any(looks):
+            break
+    seen = [each for each in looks if each]
+    if not seen:
+        return first_window / 4, first_window / 100
+    while seen[0].rise < 3 * seen[0].step and seen[0].step > max(first_window * 1e-7, shortest) and in_time():
+        closer = look(seen[0].window / 20)
+        # A jump stays a jump however closely one looks.
+        if not closer or (
+            closer.rise < 1.5 * closer.step
+            and closer.settling < 3 * closer.step
+            and seen[0].settling < 3 * seen[0].step
+            and len(seen) > 2
+        ):
+            break
+        seen.insert(0, closer)
+    resolved = [each for each in seen if each.rise >= 3 * each.step]
+    if not resolved:
+        return first_window / 4, first_window / 100
+    # A window shorter than the response shows only part of its range, so the widest one that resolves it counts.
+    rise = resolved[-1].rise
+    if seen[-1].settling < math.inf:
+        widest = max(seen, key=lambda each: each.settling * (each.settling < math.inf))
+        return max(widest.settling, rise), rise
+    lags = [each for each in seen if 3 * each.step < each.slope_settling < math.inf]
+    if lags:
+        return 4 * lags[-1].slope_settling, min(rise, lags[-1].slope_settling / 2)
+    if seen[-1].slope_settling < math.inf or resolved[0].rise > resolved[0].window / 10 < resolved[-1].rise / 10:
+        return first_window / 4, min(rise, first_window / 25)
+    return 50 * resolved[0].rise, resolved[0].rise
+
+
+def find_timing(
+    plant: Plant,
+    campaign: Campaign,
+    step: float | None,
+    duration: float | None,
+    bandwidth: float | None,
+    in_time: Callable[[], bool],
+) -> Timing:
+    """Whatever is not given comes from step responses. The FMU's own step is kept unless it is far off."""
+    settings, suggested = plant.system.settings, plant.description.experiment.step
+    step = step or settings.step
+    duration = duration or (settings.stop and settings.stop - plant.start_time)
+    if not (step and duration and bandwidth):
+        settling, rise = _scales(plant, campaign, step, in_time)
+        length = duration or 4 * settling
+        if not step:
+            step = _round_down(max(min(rise / 8, length / 800), 2 * length / _MOST_CHOSEN_ROWS))
+            if suggested and (duration or settling) / 20_000 <= suggested <= 2.5 * step:
+                step = suggested
+            interface = plant.description.co_simulation
+            if interface and not plant.description.model_exchange and (fixed := interface.fixed_step):
+                step = fixed * max(round(step / fixed), 1)
+        duration = duration or min(max(float(f"{length:.1g}"), 400 * step), _MOST_CHOSEN_ROWS * step)
+        bandwidth = bandwidth or min(max(1 / rise, 15 / duration), 0.1 / step)
+    if not 20 <= duration / step <= MAX_ROWS:
+        raise InputError(
+            f"A run of {duration:g} s in steps of {step:g} s has {duration / step:.3g} steps, where 20 to "
+            f"{MAX_ROWS:,} are needed. Change --duration or --step."
+        )
+    return Timing(step, round(duration / step) + 1, min(bandwidth, 0.5 / step))
+
+
+def _replay(plant: Plant, run: Run, step: float) -> Experiment:
+    return Experiment(step, run.inputs, dict(zip(names(plant.parameters), run.parameters.tolist(), strict=True)))
+
+
+def find_feedthrough(plant: Plant, campaign: Campaign, runs: Sequence[Run], step: float) -> np.ndarray:
+    """Where the FMU both declares and shows it: replays the starts of runs with one input changed in the last row."""
+    variables = plant.description.variables
+    depends = [variables[port.name].depends_on for port in plant.outputs]
+    declared = np.array([[on is None or port.name in on for port in plant.inputs] for on in depends], dtype=bool)
+    shown = np.zeros(declared.shape, bool)
+    sizes = np.ptp(np.concatenate([run.outputs for run in runs]), axis=0)
+    suspects = np.flatnonzero(declared.any(axis=0))
+    for number, run in enumerate(runs[:3] if len(suspects) else []):
+        base = _replay(plant, run.part(0, min(len(run) // 3, 20 * 4**number) + 2), step)
+        experiments = [base]
+        for index in suspects:
+            channel, inputs = plant.channels[index], base.inputs.copy()
+            inputs[-1, index] = _far_end(channel.low, channel.high, inputs[-1, index])
+            experiments.append(replace(base, inputs=inputs))
+        first, *changed = campaign.results(plant, experiments, _ACTIVITY)
+        for index, result in zip(suspects, changed, strict=True):
+            if first.run and result.run and not first.failure and not result.failure:
+                shown[:, index] |= np.abs(result.run.outputs[-1] - first.run.outputs[-1]) > 1e-8 * sizes
+    return declared & shown
+
+
+def start_follows_inputs(plant: Plant, campaign: Campaign, step: float) -> bool:
+    """Whether inputs that are there from the start act otherwise than the same inputs one step later."""
+    idle = plant.idle(step, 12)
+    at_once = idle.inputs.copy()
+    for index, channel in enumerate(plant.channels):
+        far = _far_end(channel.low, channel.high, channel.idle)
+        at_once[:, index] = far if channel.whole else channel.idle + (far - channel.idle) * 0.5 * 0.9**index
+    later = np.concatenate([idle.inputs[:1], at_once[1:]])
+    results = campaign.results(plant, [idle, replace(idle, inputs=at_once), replace(idle, inputs=later)], _ACTIVITY)
+    if any(result.failure for result in results):
+        return False
+    still, first, second = (result.run.outputs for result in results if result.run)
+    early, late = (first - still)[:-1], (second - still)[1:]
+    return bool((np.abs(early - late).max(axis=0) > 0.3 * np.abs(early).max(axis=0) + 1e-9 * np.abs(still[0])).any())
+
+
+def find_start(plant: Plant, campaign: Campaign, timing: Timing, runs: Sequence[Run]) -> tuple[Run, np.ndarray | None]:
+    """The run with all inputs idle, and those inputs if the original then rests, whatever its parameters."""
+    idle = plant.idle(timing.step, timing.rows)
+    others = [
+        replace(idle, values=_replay(plant, run, timing.step).values) for run in runs[: 3 * bool(plant.parameters)]
+    ]
+    results = campaign.results(plant, [idle, *others], _ACTIVITY)
+    if results[0].run is None:
+        raise RunError(
+            f"{plant.description.path.name} fails with its inputs at their start values. {results[0].failure}"
+        )
+    sizes = np.ptp(np.concatenate([run.outputs for run in runs]), axis=0)
+    rests = all(
+        result.run and not result.failure and (np.ptp(result.run.outputs, axis=0) <= 1e-6 * sizes).all()
+        for result in results
+    )
+    return results[0].run, idle.inputs[0] if rests else None

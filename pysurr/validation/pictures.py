@@ -1,0 +1,108 @@
+"""The plots of the reports, as data addresses that a page can hold."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from cosim.signals.plot import decimated
+from pysurr.surrogates.definition import Port
+from pysurr.validation.scores import Comparison
+
+MAX_OUTPUTS = 6
+_REFERENCE, _COLOURS = "#b3bac4", ("#1259c3", "#d9730d", "#1c8a5a", "#9746b3")
+_STYLE: Any = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.xmargin": 0,
+    "axes.formatter.limits": (-3, 5),
+    "legend.frameon": False,
+}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One of the surrogates that the search tried."""
+
+    family: str
+    weights: int
+    error: float
+    seconds: float
+    chosen: bool
+
+
+def _figure(height: float) -> Figure:
+    return Figure(figsize=(10, height), layout="constrained")
+
+
+def _address(figure: Figure) -> str:
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
+    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+
+
+def _label(port: Port) -> str:
+    name = port.name if len(port.name) <= 24 else f"…{port.name[-23:]}"
+    return f"{name} [{port.unit.name}]" if port.unit and port.unit.name else name
+
+
+def responses(
+    comparisons: Mapping[str, Comparison],
+    outputs: Sequence[Port],
+    inputs: Sequence[Port] = (),
+    original: str = "original",
+) -> str:
+    """For each output of one case, the signals on the left and the errors on the right. The keys label the lines."""
+    case = next(iter(comparisons.values())).case
+    shown = outputs[:MAX_OUTPUTS]
+    with rc_context(_STYLE):
+        figure = _figure(0.7 + 1.9 * len(shown) + 1.2 * bool(inputs))
+        heights = [1.9] * len(shown) + [1.2] * bool(inputs)
+        grid = figure.subplots(len(heights), 2, sharex=True, squeeze=False, height_ratios=heights)
+        for index, (port, (signals, errors)) in enumerate(zip(shown, grid, strict=False)):
+            reference = case.reference.outputs[:, index]
+            signals.plot(*decimated(case.time, reference), color=_REFERENCE, linewidth=3, label=original)
+            for colour, (name, comparison) in zip(_COLOURS, comparisons.items(), strict=False):
+                # A surrogate that runs away must not flatten the rest of the picture.
+                own = comparison.outputs[:, index]
+                own = np.where(np.abs(own - reference) <= 5 * (np.ptp(reference) or np.inf), own, np.nan)
+                signals.plot(*decimated(case.time, own), color=colour, linewidth=0.9, label=name)
+                errors.plot(
+                    *decimated(case.time[case.warm_up :], (own - reference)[case.warm_up :]),
+                    color=colour,
+                    linewidth=0.8,
+                )
+            signals.set_ylabel(_label(port))
+            errors.set_ylabel(f"error in {_label(port)}")
+        if inputs:
+            # The first input stands under the signals, and the second, or the first again, under the errors.
+            for axes, index in zip(grid[-1], (0, min(1, len(inputs) - 1)), strict=True):
+                axes.plot(*decimated(case.time, case.reference.inputs[:, index]), color="#4a5260", linewidth=0.8)
+                axes.set_ylabel(_label(inputs[index]))
+        for axes in grid[-1]:
+            axes.set_xlabel("time [s]")
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=4)
+        return _address(figure)
+
+
+def search_history(attempts: Sequence[Attempt]) -> str:
+    with rc_context(_STYLE):
+        figure = _figure(2.8)
+        axes = figure.subplots()
+        for colour, family in zip(_COLOURS, dict.fromkeys(each.family for each in attempts), strict=False):
+            points = np.array([(each.seconds, each.error) for each in attempts if each.family == family])
+            axes.plot(*points.T, "o", color=colour, markersize=4, label=family)
+        chosen = next(each for each in attempts if each.chosen)
+        axes.plot(chosen.seconds, chosen.error, "o", markersize=12, fillstyle="none", color="black", label="chosen")
+        axes.set(xlabel="time since the fit began [s]", ylabel="NRMSE when choosing [%]", yscale="log")
+        axes.set_xlim(0, 1.05 * max(each.seconds for each in attempts))
+        figure.legend(loc="outside upper left", ncols=5)
+        return _address(figure)
