@@ -1,6 +1,7 @@
 """The variables of a surrogate FMU and what depends on what, the same for every wrapper."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Literal
 
 import casadi
@@ -54,10 +55,9 @@ class Layout:
         """1 if any port is outside the envelope, else 0."""
         ports = casadi.vertsplit(casadi.vertcat(traced.v, traced.outputs))
         values = dict(zip(names(self.surrogate.ports), ports, strict=True))
-        outside = type(traced.x)(0)
-        for name, (low, high) in self.surrogate.envelope.items():
-            outside = casadi.logic_or(outside, casadi.logic_or(values[name] < low, values[name] > high))
-        return outside
+        envelope = self.surrogate.envelope.items()
+        excesses = [casadi.fmax(low - values[name], values[name] - high) for name, (low, high) in envelope]
+        return reduce(casadi.fmax, excesses or [type(traced.x)(0)]) > 0
 
     def dependencies(self, initially: bool) -> dict[int, list[int]]:
         """For each computed variable, the references of those that it directly depends on."""

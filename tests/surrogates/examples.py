@@ -69,7 +69,7 @@ def assert_agree(actual, expected, tolerance=1e-9):
     """Within `tolerance` of each output's range."""
     assert np.shape(actual) == np.shape(expected)
     scale = np.where(np.ptp(expected, axis=0) > 0, np.ptp(expected, axis=0), 1)
-    assert (np.abs(actual - expected) / scale).max() <= tolerance
+    np.testing.assert_allclose(actual / scale, expected / scale, rtol=0, atol=tolerance, equal_nan=False)
 
 
 EXAMPLES["valve"] = valve()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 import math
+import sys
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -131,6 +132,8 @@ class Slave(Fmi2Slave):
         """
         for released in (self, type(self), self.log_queue):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(released))
+        if sys.stderr:  # pythonfmu passes the cause to the host only while debug logging is on
+            print(f"{self.instance_name}: {cause}", file=sys.stderr, flush=True)
         raise ValueError(cause.replace("%", "%%").replace("#", "##"))
 
     def _change_mode(self, function: str, allowed: tuple[str, ...], mode: str) -> None:

@@ -3,7 +3,9 @@
 
 #include <stdlib.h>
 
-enum { OK = 0, REFUSED = 3 };
+/* The statuses OK and Error of both versions. */
+#define OK 0
+#define REFUSED 3
 
 enum {
     INSTANTIATED = 1, INITIALIZING = 2, STEPPING = 4, EVENT = 8, INTEGRATING = 16, TERMINATED = 32, FAILED = 64,

@@ -1,0 +1,98 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+import pysurr
+from cosim.fmu.description import Unit
+from pysurr.conformance.check import PROBES
+from pysurr.surrogates.definition import Port
+from tests.conformance.faulty import FAULTS, SOUND, edited
+from tests.exporters.support import exported
+from tests.surrogates.examples import EXAMPLES
+from tests.third_party import gemseo_fmu
+
+
+def only(*probes):
+    return [probe for probe in PROBES if probe not in probes]
+
+
+def not_passed(report):
+    return {finding.probe: finding.status for finding in report.findings if finding.status != "pass"}
+
+
+def test_a_sound_fmu_passes_every_probe(cli, tmp_path):
+    done = cli("check", edited(tmp_path, []), "--against", exported(SOUND), "--json", "result.json")
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert result["passed"]
+    assert [(each["probe"], each["status"]) for each in result["findings"]] == [(probe, "pass") for probe in PROBES]
+    assert f"{len(PROBES)} passed" in done.stdout
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_is_caught_by_its_probe(tmp_path, fault):
+    probe, edits = FAULTS[fault]
+    report = pysurr.check(edited(tmp_path, edits), skip=only(probe), time_limit=5 if fault == "hangs" else 60)
+    assert report[probe].status == "fail"
+    assert probe == "run" or report["run"].status == "pass"
+    assert not report.passed
+
+
+def test_a_failure_gives_exit_status_1_and_its_cause(cli, tmp_path):
+    done = cli("check", edited(tmp_path, FAULTS["crashes"][1]), status=1)
+    assert "FAIL  Crashed (Segmentation fault" in done.stdout
+
+
+def test_a_pythonfmu_surrogate_is_flagged_only_for_needing_python():
+    report = pysurr.check(exported(EXAMPLES["valve"], "pythonfmu"), skip=["memory"])
+    assert not_passed(report) == {"c-host": "warn", "memory": "skip", "model-exchange": "skip"}
+
+
+def test_an_fmi_3_network_passes():
+    report = pysurr.check(exported(EXAMPLES["narx-5-8-1"], "fmi3"), skip=["memory"])
+    assert not_passed(report) == {"memory": "skip", "model-exchange": "skip", "pyfmi": "skip"}
+
+
+def test_an_fmu_with_model_exchange_alone_is_probed_through_a_solver(tmp_path):
+    description = (exported(SOUND).parent / "modelDescription.xml").read_text()
+    interface = description[description.index("<CoSimulation") : description.index("</CoSimulation>") + 15]
+    report = pysurr.check(edited(tmp_path, [("modelDescription.xml", interface, "")]), skip=["memory"])
+    assert not_passed(report) == {"memory": "skip", "model-exchange": "skip", "step-size": "skip"}
+
+
+def test_someone_elses_fmu_agrees_in_three_importers():
+    probes = "run", "c-host", "master", "pyfmi"
+    report = pysurr.check(gemseo_fmu("Mass_Damper"), inputs={"f": (-2000, 2000)}, skip=only(*probes))
+    assert [report[probe].status for probe in probes] == ["pass"] * 4
+
+
+@pytest.mark.parametrize(
+    ("change", "ports", "response"),
+    [
+        ({"arrays": SOUND.arrays | {"A": -4.02}}, "pass", "pass"),
+        ({"arrays": SOUND.arrays | {"A": -6}}, "pass", "fail"),
+        ({"outputs": (Port("y", Unit("mm")),)}, "fail", "pass"),
+        ({"outputs": (Port("renamed"),)}, "fail", "fail"),
+        ({"inputs": (Port("u", start=0.5),)}, "warn", "pass"),
+    ],
+)
+def test_ports_and_responses_are_compared_with_the_original(change, ports, response):
+    report = pysurr.check(exported(replace(SOUND, **change)), against=exported(SOUND), skip=only("ports", "response"))
+    assert (report["ports"].status, report["response"].status) == (ports, response)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"skip": ["thread"]}, "Did you mean 'threads'"),
+        ({"inputs": {"U": (0, 1)}}, "Did you mean 'u'"),
+        ({"inputs": {"u": (1, 0)}}, "the lower first"),
+        ({"step": 0}, "positive"),
+        ({"time_limit": -1}, "time limit"),
+        ({"values": {"k": 1}}, "needs --against"),
+        ({"against": "missing.fmu"}, "Cannot read"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_runs(options, message):
+    with pytest.raises(pysurr.InputError, match=message):
+        pysurr.check(exported(SOUND), **options)

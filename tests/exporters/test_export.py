@@ -1,0 +1,92 @@
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from fmpy.fmi1 import FMICallException
+
+import pysurr
+from cosim.fmu.describe import describe
+from pysurr.conformance.pyfmi import run_in_pyfmi
+from pysurr.exporters import native
+from pysurr.surrogates.definition import names
+from pysurr.surrogates.simulate import simulate
+from tests.exporters.support import exported, instance
+from tests.surrogates.cases.linear import lag
+from tests.surrogates.examples import EXAMPLES, assert_agree, excitation
+
+LAG = replace(lag(), report="<h1>Report</h1>", scores={"y": 0.25})
+
+
+def test_any_export_can_be_exported_again_with_nothing_lost(cli, tmp_path):
+    cli("export", exported(LAG), "--format", "pythonfmu", "-o", "python.fmu")
+    cli("export", "python.fmu", "--platform", "host", "-o", "native.fmu")
+    assert (tmp_path / "native.fmu").read_bytes() == exported(LAG).read_bytes()
+    assert zipfile.ZipFile(tmp_path / "native.fmu").read("documentation/index.html") == b"<h1>Report</h1>"
+
+
+def test_platforms_and_version_are_chosen_on_the_command_line(cli, tmp_path):
+    cli("export", exported(LAG), "--fmi", "3", "--platform", "Windows", "--platform", "aarch64-darwin", "-o", "a.fmu")
+    description = describe(tmp_path / "a.fmu")
+    assert (description.fmi, description.platforms) == (3, ("aarch64-darwin", "x86_64-windows"))
+
+
+def test_new_scores_need_no_new_binary(tmp_path, monkeypatch):
+    before = describe(exported(LAG))
+    monkeypatch.delattr(native, "compile_library")
+    after = describe(pysurr.export(replace(LAG, scores={"y": 1}), tmp_path / "a.fmu", platforms="host"))
+    assert after.token == before.token
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"format": "python"}, "Did you mean 'pythonfmu'"),
+        ({"fmi": 1}, "Choose 2 or 3"),
+        ({"format": "pythonfmu", "fmi": 3}, "Only the native format"),
+        ({"format": "modelica"}, "Use .mo"),
+        ({"platforms": ["windoze"]}, "Did you mean 'windows'"),
+    ],
+)
+def test_bad_options_leave_the_old_file_alone(tmp_path, options, message):
+    (tmp_path / "old.fmu").write_text("old")
+    with pytest.raises(pysurr.InputError, match=message):
+        pysurr.export(LAG, tmp_path / "old.fmu", **options)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_source_is_never_overwritten(cli):
+    assert "also an input" in cli("export", exported(LAG), "-o", exported(LAG), status=2).stderr
+
+
+@pytest.mark.parametrize("wrapper", ["fmi2", "pythonfmu"])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_pyfmi_runs_it_in_a_python_without_pysurr_or_torch(name, wrapper):
+    surrogate = EXAMPLES[name]
+    inputs, outputs = excitation(surrogate, 50), names(surrogate.outputs)
+    columns = dict(zip(names(surrogate.inputs), inputs.T, strict=True))
+    table = run_in_pyfmi(exported(surrogate, wrapper), surrogate.step * np.arange(50), columns, outputs)
+    assert_agree(table.matrix(outputs), simulate(surrogate, inputs))
+
+
+def test_pyfmi_integrates_it_as_model_exchange():
+    time, inputs = 0.01 * np.arange(20), excitation(LAG, 20, hold=5)
+    table = run_in_pyfmi(exported(LAG), time, {"u": inputs[:, 0]}, ["y"], model_exchange=True)
+    assert_agree(table.matrix(["y"]), simulate(LAG, inputs), 1e-5)
+
+
+def test_pythonfmu_logs_why_it_refused_when_logging_is_on(capfd):
+    driver = instance(LAG, "pythonfmu")
+    driver.fmu.setDebugLogging(True, [])
+    with pytest.raises(FMICallException):
+        driver.step_to(1)
+    assert "fmi2DoStep is not allowed" in capfd.readouterr().out
+
+
+def test_a_pythonfmu_export_survives_many_instances():
+    for _ in range(50):
+        driver = instance(LAG, "pythonfmu")
+        driver.initialise()
+        driver.step_to(0.25)
+        assert driver.get(["y"]) == pytest.approx(np.exp(-1))
+        driver.close()
