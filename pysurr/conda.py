@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,13 +33,21 @@ def environment(
         with exclusively(prefix, f"Waiting for another process to install {title}", progress):
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                job = _install(title, specs, without, prefix, home / "downloads", progress)
-                # Its own thread, because a notebook already runs an event loop in this one.
-                pool = ThreadPoolExecutor(1)
-                pool.submit(asyncio.run, job).result()
-                pool.shutdown()
+                _wait_for(_install(title, specs, without, prefix, home / "downloads", progress))
                 complete.touch()
     return prefix
+
+
+def _wait_for(job: Coroutine[None, None, None]) -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        # A notebook's event loop has this thread. Elsewhere the job stays in it, where Ctrl-C can cancel it.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, job).result()
+    return asyncio.run(job)
 
 
 async def _install(

@@ -34,6 +34,7 @@ class Omc:
         path = f"{self.program.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         # Collecting garbage seldom, and on one thread, halves the time to translate a large model.
         settings = {"PATH": path, "GC_MARKERS": "1", "GC_INITIAL_HEAP_SIZE": "256M"}
+        settings |= _offline(folder)
         command = [str(self.program), "--locale=C", "--numProcs=1", "script.mos"]
         done = subprocess.run(
             command, cwd=folder, env=os.environ | settings, capture_output=True, encoding="utf-8", errors="replace"
@@ -41,6 +42,21 @@ class Omc:
         if done.returncode:
             raise RunError(f"OpenModelica stopped with status {done.returncode}:\n{done.stdout}{done.stderr}".strip())
         return done.stdout
+
+
+def installed_libraries() -> Path:
+    """Where OpenModelica's package manager keeps the user's libraries."""
+    return Path(os.environ.get("APPDATA") or Path.home(), ".openmodelica", "libraries")
+
+
+def _offline(folder: Path) -> dict[str, str]:
+    """Without an index of libraries, omc downloads one unasked, and fails if it cannot. A dummy prevents that."""
+    if (installed_libraries() / "index.json").is_file():
+        return {}
+    libraries = folder / "home" / ".openmodelica" / "libraries"
+    libraries.mkdir(parents=True, exist_ok=True)
+    (libraries / "index.json").write_text('{"libs": {"none": {"versions": {"0": {"version": "0"}}}}}')
+    return dict.fromkeys(("HOME", "APPDATA"), str(folder / "home"))
 
 
 def installable() -> bool:

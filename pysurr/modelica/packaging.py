@@ -26,6 +26,7 @@ def tidy(omc: Omc, translation: Translation) -> str:
     repair(tree / "sources")
     description = etree.parse(tree / _DESCRIPTION)
     drawn = description.getroot().attrib["guid"].encode()
+    description.getroot().set("modelName", translation.model)
     del description.getroot().attrib["generationDateAndTime"]
     for interface in description.iterfind("CoSimulation"):
         # The inputs' derivatives are accepted and then ignored.

@@ -30,6 +30,12 @@ REPAIRS = (
         "  MemPoolState pool = omc_util_get_pool_state();\n  data->callback->functionODE(data, threadData);\n"
         "  omc_util_restore_pool_state(pool);\n  if (measure_time_flag)",
     ),
+    (
+        _INTERFACE,
+        "  internalEventIteration(c, &eventInfo);\n\n  /* Integration loop */",
+        "  MemPoolState pool = omc_util_get_pool_state();\n  internalEventIteration(c, &eventInfo);\n"
+        "  if (NUMBER_OF_STRINGS == 0) omc_util_restore_pool_state(pool);\n\n  /* Integration loop */",
+    ),
     # Every instance prints its solver's settings on the console.
     ("fmi-export/fmu_read_flags.c", "omc_useStream[OMC_LOG_SOLVER] = 1;", ""),
 )

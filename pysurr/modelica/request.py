@@ -10,7 +10,7 @@ from pathlib import Path
 from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike
 from pysurr.modelica import reference
-from pysurr.modelica.omc import quoted
+from pysurr.modelica.omc import installed_libraries, quoted
 
 _IDENTIFIER = r"(?:[A-Za-z_]\w*|'[\w .+\-/]+')"
 _NAME = re.compile(rf"{_IDENTIFIER}(?:\.{_IDENTIFIER})*", re.ASCII)
@@ -37,10 +37,14 @@ class Request:
     def roots(self) -> tuple[Path, ...]:
         return self.source, *self.libraries, *self.search_path
 
-    def loading_script(self) -> str:
-        folders = "".join(f"{folder}{os.pathsep}" for folder in self.search_path)
-        files = [path / "package.mo" if path.is_dir() else path for path in (*self.libraries, self.source)]
-        loads = "".join(f"loadFile({quoted(file.as_posix())});\n" for file in files)
+    def loading_script(self, *, source_only: bool = False) -> str:
+        if source_only:
+            return f"echo(false);\nloadFile({_loadable(self.source)}, uses = false);\n"
+        # A package's dependencies often lie beside it, as Complex and ModelicaServices do beside Modelica.
+        beside = [path.parent for path in (*self.libraries, self.source) if path.is_dir()]
+        searched = dict.fromkeys((*self.search_path, *beside, installed_libraries()))
+        folders = "".join(f"{folder}{os.pathsep}" for folder in searched)
+        loads = "".join(f"loadFile({_loadable(path)});\n" for path in (*self.libraries, self.source))
         return f"echo(false);\nsetModelicaPath({quoted(folders)} + getModelicaPath());\n{loads}"
 
     def fingerprint(self) -> str:
@@ -91,6 +95,10 @@ def _library(library: PathLike) -> Path:
     if not (_is_loadable(path) or any(path.glob("*.mo")) or any(path.glob("*/package.mo"))):
         raise InputError(f"No Modelica library at {path}. Give a package's folder, or the folder that holds packages.")
     return _outermost(path.resolve())[0] if _is_loadable(path) else path.resolve()
+
+
+def _loadable(path: Path) -> str:
+    return quoted((path / "package.mo" if path.is_dir() else path).as_posix())
 
 
 def _is_loadable(path: Path) -> bool:

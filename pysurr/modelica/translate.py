@@ -1,8 +1,10 @@
 """Has OpenModelica turn a model into the C sources and description of an FMU."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from lxml import etree
 
 from cosim.errors import InputError, RunError, unknown_name
 from pysurr.modelica.omc import Omc, quoted
@@ -10,13 +12,14 @@ from pysurr.modelica.request import Request
 
 # Without this flag, co-simulation takes one Euler step per communication step.
 _OPTIONS = "--fmiFlags=s:cvode"
-_EXPORTABLE = ("model", "block", "class")
+_MISSING_CLASS = re.compile(r"\w\.\w+ not found in scope|Failed to load package|Import .* not found")
 _MESSAGE = re.compile(r"^(?:\[(.*):(\d+):(\d+)-\d+:\d+:\w+\] )?(Error|Warning|Notification): ", re.MULTILINE)
 _SECTION = "\n=== pysurr ===\n"
 
 
 @dataclass(frozen=True)
 class Translation:
+    model: str
     name: str
     """The FMU's model identifier."""
     folder: Path
@@ -32,42 +35,56 @@ class Translation:
 
 def translate(omc: Omc, request: Request, folder: Path, *, compiled: bool = False) -> Translation:
     """With `compiled`, OpenModelica goes on to build NAME.fmu in `folder` with its own tools."""
-    model, experiment = request.model, ""
-    if model is None or request.values:
-        model = _exportable(omc, request, folder)
+    # Listing a library's classes is slow, so a class that the request names is first simply tried.
+    model = request.model if request.model and not request.values else _exportable(omc, request, folder)
     name = request.name or re.sub(r"\W", "_", model.rsplit(".", 1)[-1], flags=re.ASCII)
     exported, wrapper = model, ""
     if request.values:
-        # A model that extends another does not inherit its experiment.
-        experiment = _experiment(omc, request, model, folder)
-        changes = ", ".join(f"{key} = {value}" for key, value in request.values)
         exported = f"{name}_with_values"
-        text = f"model {exported} extends {model}({changes}); annotation(experiment({experiment})); end {exported};"
-        wrapper = f'loadString({quoted(text)}, "--set");\n'
-    command = "buildModelFMU" if compiled else "translateModelFMU"
-    found, result, loaded, messages = _ask(
-        omc,
-        request,
-        folder,
-        f'setCommandLineOptions("{_OPTIONS}");\n{wrapper}'
-        f'result := {command}({exported}, version = "2.0", fmuType = "me_cs", fileNamePrefix = "{name}");\n',
-        f"print(getClassRestriction({model}));",
-        "print(String(result));" if not compiled else 'print(String(result <> ""));',
-        'for name in getClassNames() loop print(getSourceFile(name) + "\\n"); end for;',
-        "print(getErrorString());",
-    )
-    if result == "true":
+        wrapper = f'loadString({quoted(_with_values(omc, request, model, exported, folder))}, "--set");\n'
+    call = f'ModelFMU({exported}, version = "2.0", fmuType = "me_cs", fileNamePrefix = "{name}")'
+    export = f'build{call} <> ""' if compiled else f"translate{call}"
+    # After a failed export, any other command loses the messages, and most fail too.
+    commands = f'setCommandLineOptions("{_OPTIONS}");\n{wrapper}'
+    commands += f"exportWorked := {export};\nexportMessages := getErrorString();\n"
+    listing = 'if exportWorked then for top in getClassNames() loop print(getSourceFile(top) + "\\n"); end for; end if;'
+    messages, loaded = _ask(omc, request, folder, commands, "print(exportMessages);", listing)
+    if loaded:
         files = tuple(Path(file) for file in loaded.splitlines() if file != "--set")
-        return Translation(name, folder, files)
-    if found not in _EXPORTABLE:
-        _exportable(omc, request, folder)
-    raise InputError(f"Cannot build {model}:\n{_errors(messages)}")
+        translation = Translation(model, name, folder, files)
+        if not compiled:
+            _check_parameters(translation, [key for key, _ in request.values])
+        return translation
+
+    if model == request.model and not request.values and (meant := _exportable(omc, request, folder)) != model:
+        return translate(omc, replace(request, model=meant), folder, compiled=compiled)
+    if request.values and "Modified element" in messages:
+        unchanged = translate(omc, replace(request, model=model, values=()), folder)
+        _check_parameters(unchanged, [key for key, _ in request.values], must_exist=True)
+    hint = "\nIf a class comes from a library, give that with --library." if _MISSING_CLASS.search(messages) else ""
+    raise InputError(f"Cannot build {model}:\n{_errors(messages)}{hint}")
 
 
-def _ask(omc: Omc, request: Request, folder: Path, commands: str, *questions: str) -> list[str]:
+def _check_parameters(translation: Translation, names: list[str], *, must_exist: bool = False) -> None:
+    """Modelica lets a value bind an input or a variable too, which would quietly make another model."""
+    variables = etree.parse(translation.tree / "modelDescription.xml").iterfind("ModelVariables/ScalarVariable")
+    causality = {re.sub(r"\[.*?\]", "", each.attrib["name"]): each.get("causality", "local") for each in variables}
+    for name in names:
+        if causality.get(name) in ("input", "output", "local"):
+            raise InputError(f"'{name}' is not a parameter of {translation.model}, so it cannot be set when building.")
+        if must_exist and name not in causality:
+            parameters = [key for key, kind in causality.items() if kind.lower().endswith("parameter")]
+            raise unknown_name("parameter", name, parameters, translation.model)
+
+
+def _ask(
+    omc: Omc, request: Request, folder: Path, commands: str, *questions: str, source_only: bool = False
+) -> list[str]:
     """Load the request's files, run `commands`, and return what each question prints."""
     separator = f"print({quoted(_SECTION)});\n"
-    script = request.loading_script() + f"{separator}print(getErrorString());\n{separator}{commands}"
+    script = (
+        request.loading_script(source_only=source_only) + f"{separator}print(getErrorString());\n{separator}{commands}"
+    )
     printed = omc.run(script + "".join(f"{separator}{question}\n" for question in questions), folder)
     sections = printed.split(_SECTION)
     if len(sections) != len(questions) + 3:
@@ -79,27 +96,33 @@ def _ask(omc: Omc, request: Request, folder: Path, commands: str, *questions: st
 
 def _exportable(omc: Omc, request: Request, folder: Path) -> str:
     """The class to export. Raises an error that lists the choices where the request does not settle it."""
+    classes = "getClassNames(recursive = true, qualified = true)"
+    if model := request.model:
+        kind = f"print(getClassRestriction({model}));"
+        names = f'for name in {classes} loop print(typeNameString(name) + "\\n"); end for;'
+        found, listed = _ask(
+            omc, request, folder, "", kind, f"if not existClass({model}) then {names} end if;", source_only=True
+        )
+        if not found:
+            endings = [name for name in listed.splitlines() if name.endswith(f".{model}")]
+            if len(endings) != 1:
+                raise unknown_name("model", model, endings or listed.splitlines(), str(request.source))
+            return endings[0]
+        if found != "package":
+            return model
+        classes = classes.replace("(", f"({model}, ")
     listing = (
-        "for name in getClassNames(recursive = true, qualified = true) loop\n"
+        f"for name in {classes} loop\n"
         "  if (isModel(name) or isBlock(name) or isClass(name)) and not isPartial(name) then\n"
-        '    print(typeNameString(name) + "\\t" + String(isExperiment(name)) + "\\t" + getSourceFile(name) + "\\n");\n'
+        '    print(typeNameString(name) + "\\t" + String(isExperiment(name)) + "\\n");\n'
         "  end if;\n"
         "end for;"
     )
-    rows = [line.split("\t", 2) for line in _ask(omc, request, folder, "", listing)[0].splitlines()]
-    if any(name == request.model for name, _, _ in rows):
-        return str(request.model)
-    own = {name: flag == "true" for name, flag, file in rows if Path(file).is_relative_to(request.source)}
-    if request.model is not None:
-        within = {name: flag for name, flag in own.items() if name.startswith(f"{request.model}.")}
-        if not within:
-            endings = [name for name in own if name.endswith(f".{request.model}")]
-            if len(endings) == 1:
-                return endings[0]
-            raise unknown_name("model", request.model, own, str(request.source))
-        own = within
+    (answer,) = _ask(omc, request, folder, "", listing, source_only=True)
+    own = {line.split("\t")[0]: line.endswith("true") for line in answer.splitlines()}
     outermost = [name for name in own if name.rpartition(".")[0] not in own]
     candidates = [name for name in outermost if own[name]] or outermost
+    candidates.sort()
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:
@@ -108,12 +131,19 @@ def _exportable(omc: Omc, request: Request, folder: Path) -> str:
     raise InputError(f"{request.source} holds several models. Choose one with --model: {listed}")
 
 
-def _experiment(omc: Omc, request: Request, model: str, folder: Path) -> str:
-    commands = f"(t0, t1, tolerance, count, interval) := getSimulationOptions({model});\n"
-    names = {"StartTime": "t0", "StopTime": "t1", "Tolerance": "tolerance", "Interval": "interval"}
-    questions = [f"print(String({variable}, significantDigits = 15));" for variable in names.values()]
-    answers = _ask(omc, request, folder, commands, *questions)
-    return ", ".join(f"{name} = {answer}" for name, answer in zip(names, answers, strict=True))
+def _with_values(omc: Omc, request: Request, model: str, name: str, folder: Path) -> str:
+    """The text of a model that extends `model`. It must repeat the experiment and the summary, which are not inherited."""
+    commands = f"(itsStartTime, itsStopTime, itsTolerance, itsCount, itsInterval) := getSimulationOptions({model});\n"
+    settings = "StartTime", "StopTime", "Tolerance", "Interval"
+    questions = [f"print(String(its{setting}, significantDigits = 15));" for setting in settings]
+    summary, *answers = _ask(
+        omc, request, folder, commands, f"print(getClassComment({model}));", *questions, source_only=True
+    )
+    experiment = ", ".join(f"{setting} = {answer}" for setting, answer in zip(settings, answers, strict=True))
+    changes = ", ".join(f"{key} = {value}" for key, value in request.values)
+    return (
+        f"model {name} {quoted(summary)} extends {model}({changes}); annotation(experiment({experiment})); end {name};"
+    )
 
 
 def _errors(messages: str) -> str:

@@ -77,6 +77,7 @@ def test_all_builds_every_reference_model(tmp_path):
         (["lag.mo", "--library", "nowhere"], "No Modelica library"),
         (["lag.mo", "--set", "targt=1"], "Did you mean 'target'?"),
         (["lag.mo", "--set", "k=1); end X; //"], "--set"),
+        (["spring", "--set", "u=1"], "not a parameter"),
         (["lag.mo", "-o", "lag.mo"], "also an input"),
     ],
 )
