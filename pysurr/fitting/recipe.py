@@ -127,7 +127,7 @@ def _read(path: Path) -> dict[str, Any]:
     if "fmus" in content:
         raise InputError(f"{path} is a scenario, not a recipe. Name it in a recipe, under [sampling] or [validation].")
     for section, keys in _PATHS.items():
-        table = content.get(section) if section else content
+        table: Any = content.get(section) if section else content
         for key in keys if isinstance(table, dict) else ():
             if isinstance(entry := table.get(key), str):
                 table[key] = path_from(path.parent, entry)

@@ -140,7 +140,8 @@ def runs_of(table: Table, input_count: int, step: float, path: Path) -> list[Run
             )
     if not runs:
         raise InputError(
-            f"{path} has no unbroken stretch of {_FEWEST_ROWS} steps of {step:g} s. Give a longer log, or a shorter --step."
+            f"{path} has no unbroken stretch of {_FEWEST_ROWS} steps of {step:g} s. "
+            "Give a longer log, or a shorter --step."
         )
     return runs
 

@@ -62,7 +62,8 @@ def responses(
 ) -> str:
     """For each output of one case, the signals on the left and the errors on the right. The keys label the lines."""
     case = next(iter(comparisons.values())).case
-    shown = outputs[:MAX_OUTPUTS]
+    # Two surrogates' errors may lie decades apart.
+    shown, logarithmic = outputs[:MAX_OUTPUTS], len(comparisons) > 1
     with rc_context(_STYLE):
         figure = _figure(0.7 + 1.9 * len(shown) + 1.2 * bool(inputs))
         heights = [1.9] * len(shown) + [1.2] * bool(inputs)
@@ -75,11 +76,12 @@ def responses(
                 own = comparison.outputs[:, index]
                 own = np.where(np.abs(own - reference) <= 5 * (np.ptp(reference) or np.inf), own, np.nan)
                 signals.plot(*decimated(case.time, own), color=colour, linewidth=0.9, label=name)
-                errors.plot(
-                    *decimated(case.time[case.warm_up :], (own - reference)[case.warm_up :]),
-                    color=colour,
-                    linewidth=0.8,
-                )
+                error = (own - reference)[case.warm_up :]
+                error = np.abs(error) if logarithmic else error
+                errors.plot(*decimated(case.time[case.warm_up :], error), color=colour, linewidth=0.8)
+            if logarithmic:
+                errors.set_yscale("log", nonpositive="mask")
+                errors.set_ylim(bottom=max(errors.get_ylim()[0], 1e-11 * np.ptp(reference)))
             signals.set_ylabel(_label(port))
             errors.set_ylabel(f"error in {_label(port)}")
         if inputs:

@@ -17,7 +17,7 @@ def best_start(respond: Callable[[np.ndarray], np.ndarray], measured: np.ndarray
     centre = visited.mean(axis=0)
     sizes = np.maximum(np.sqrt((visited**2).mean(axis=0)), 1e-12)
     spread = np.concatenate([(visited - centre) / np.sqrt(len(visited)), 0.01 * np.diag(sizes)])
-    basis = np.linalg.qr(spread, mode="r").T
+    basis = np.linalg.qr(spread).R.T
 
     def misfit(position: np.ndarray) -> np.ndarray:
         return np.nan_to_num((respond(centre + basis @ position) - measured).ravel(), nan=1e6).clip(-1e6, 1e6)

@@ -97,7 +97,7 @@ def _core(problem: Problem, records: Records, scored: Scored) -> LinearModel:
     visited = _visited(records, modes)
     sizes = np.maximum(np.sqrt((visited**2).mean(axis=0)), 1e-12)
     stacked = np.concatenate([visited / sizes / np.sqrt(len(visited)), 1e-6 * np.eye(modes.order)])
-    basis = sizes[:, None] * np.linalg.qr(stacked, mode="r").T
+    basis = sizes[:, None] * np.linalg.qr(stacked).R.T
     centre = np.r_[problem.input_scale.centre, problem.parameter_scale.centre]
     b, drift, _ = _split(records, np.linalg.solve(basis, real_columns(modes.b.T, poles).T))
     d, offset, _ = _split(records, modes.d)

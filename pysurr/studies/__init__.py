@@ -1,0 +1,1 @@
+"""Published studies, reproduced through the public API. `demo` says how to add one."""

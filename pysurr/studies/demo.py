@@ -1,0 +1,51 @@
+"""`pysurr demo`: runs a study from its Modelica models to its report.
+
+To add a study, put `NAME.py` in this folder, with a function `study(folder, seed, progress) -> Outcome`. Modules whose
+names begin with an underscore are what studies share.
+"""
+
+import pkgutil
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from cosim.errors import InputError, unknown_name
+from cosim.files import PathLike, replacing, writable
+from cosim.progress import Progress, silent
+from pysurr.bundled_files import bundled
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: str
+    report: Path
+    passed: bool = True
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+def study_names() -> list[str]:
+    found = pkgutil.iter_modules([str(Path(__file__).parent)])
+    return [module.name for module in found if module.name != "demo" and not module.name.startswith("_")]
+
+
+def demo(study: str = "beam", *, output: PathLike | None = None, seed: int = 0, progress: Progress = silent) -> Outcome:
+    """Run a study, and leave its FMUs, scenarios and HTML report in the folder `output` (by default STUDY_demo)."""
+    if study not in study_names():
+        raise unknown_name("study", study, study_names())
+    folder = Path(output or f"{study}_demo")
+    writable(folder / f"{study}_report.html")
+    outcome: Outcome = import_module(f"{__package__}.{study}").study(folder, seed, progress)
+    return outcome
+
+
+def copy_examples(study: str, folder: Path) -> None:
+    """Puts the study's recipes and scenarios in the folder, unless that would undo someone's edits."""
+    files = {folder / path.name: path.read_bytes() for path in (bundled("examples") / study).glob("*.toml")}
+    for path, content in files.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path} differs from the demo's own. Move it away, or choose another folder with -o.")
+    for path, content in files.items():
+        with replacing(path) as draft:
+            draft.write_bytes(content)
