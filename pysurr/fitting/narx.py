@@ -142,7 +142,7 @@ def input_lags(problem: Problem) -> list[list[int]]:
     """
     if problem.fed_back:
         return [[1] if name in problem.fed_back else [0] for name in problem.inputs]
-    return [[0, 1] if direct else [1] for direct in problem.feedthrough.any(axis=0)]
+    return [[0, 1] if direct.any() else [1] for direct in problem.feedthrough.T]
 
 
 class _Layout:

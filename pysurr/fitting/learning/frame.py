@@ -37,7 +37,7 @@ class Frame:
         if enough and problem.feedthrough.any():
             runs = calm
         context = np.array([np.r_[1, problem.parameter_scale(run.parameters)] for run in runs])
-        self.open_level = problem.feedthrough.any(axis=1) & (not enough)
+        self.open_level &= problem.feedthrough.any(axis=1) & (not enough)
         first = np.array([run.outputs[0] for run in runs])
         first[:, self.open_level] = problem.output_scale.centre[self.open_level]
         self.level_terms, weights = polynomial_through(context, (first - first[-1]) / output_ranges(problem))

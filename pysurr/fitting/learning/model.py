@@ -31,7 +31,7 @@ class Model:
     def with_weights(self, weights: np.ndarray) -> "Model":
         arrays, first = {}, 0
         for name, mask in self.free.items():
-            count = np.count_nonzero(mask)
+            count = int(mask.sum())
             arrays[name] = self.arrays[name].copy()
             arrays[name][mask] = weights[first : first + count]
             first += count

@@ -20,7 +20,7 @@ _HIGHEST_ORDER = 16
 _MOST_WEIGHTS = 1000
 _RACE_ROWS = 12_000
 _ROWS_PER_WEIGHT = 70
-_UNSTRIDED_ROWS = 50_000
+_VALIDATION_ROWS = 50_000
 _ROUND = 5
 _ATTEMPTS = 3
 _EXACT = 2e-5
@@ -35,8 +35,10 @@ class _Learner:
     training_error: float = np.inf
     error: float = np.inf
     """RMS over range, running free on the validation runs."""
-    steady: bool = False
-    """Whether it follows whole runs about as well as segments."""
+
+    @property
+    def by_heart(self) -> bool:
+        return self.error > 2 * self.training_error
 
     @property
     def merit(self) -> float:
@@ -61,10 +63,10 @@ class Growth:
         problem = job.problem
         self._job, self._frame, self._random = job, Frame(problem), np.random.default_rng(job.seed)
         self._runs = list(problem.training)
-        loss = min(0.2, job.linear.error / 20, (job.target or np.inf) / 4) / 100
-        self._stride = min(ceil(sum(map(len, self._runs)) / _UNSTRIDED_ROWS), widest_stride(problem, loss))
-        self._records = Records.of(problem, self._runs, self._stride)
-        self._validation = Records.of(problem, problem.validation, self._stride).at_most(_UNSTRIDED_ROWS)
+        if problem.idle and not self._frame.at_rest:
+            self._runs.append(problem.idle)
+        self._loss = min(0.2, job.linear.error / 20, (job.target or np.inf) / 4) / 100
+        self._use_stride(min(ceil(sum(map(len, self._runs)) / _RACE_ROWS), widest_stride(problem, self._loss)))
         self._best: Surrogate | None = None
         self._lowest = np.inf
 
@@ -74,6 +76,22 @@ class Growth:
             yield from self._grown((yield from self._raced()))
             if self._lowest < 50 * _EXACT or self._lowest > 0.9 * before:
                 return
+
+    def _use_stride(self, stride: int) -> None:
+        """Finely sampled runs teach little per row, so training begins on coarser ones, and on more of them."""
+        problem, self._stride = self._job.problem, stride
+        self._records = Records.of(problem, self._runs, stride)
+        self._validation = Records.of(problem, problem.validation, stride).at_most(_VALIDATION_ROWS)
+
+    def _finer(self, learner: _Learner) -> _Lesson:
+        self._loss /= 4
+        coarse = self._stride
+        self._use_stride(min(ceil(coarse / 2), max(coarse // 4, widest_stride(self._job.problem, self._loss))))
+        model = network.with_shorter_step(learner.model, learner.records, learner.states, self._stride / coarse)
+        learner = replace(learner, model=model)
+        records = self._records.at_most(2 * len(learner.records))
+        learner = replace(learner, records=records, states=self._free_run(learner, records).states)
+        return (yield from self._finished(learner))
 
     def _raced(self) -> _Lesson:
         records, cores = self._records.at_most(_RACE_ROWS), promising_cores(self._job)
@@ -98,8 +116,11 @@ class Growth:
             results = []
             for more_states in range(1 + (try_state and count["x"] < _HIGHEST_ORDER)):
                 larger = self._enlarged(learner, more_states, units)
-                results.append((yield from self._taught(larger, self._segment(learner), 10)))
+                results.append((yield from self._taught(larger, SEGMENTS[1], 10)))
             learner = yield from self._finished(min(results, key=lambda learner: learner.merit))
+            slowing = learner.error > 0.7 * before.error and not learner.by_heart
+            if slowing and self._stride > 1 and learner.error < 2 * self._loss:
+                learner = yield from self._finer(learner)
             setbacks = 0 if learner.error < self._worthwhile * before.error else setbacks + 1
             try_state = learner.model.order > count["x"] or (not try_state and learner.error > 0.8 * before.error)
 
@@ -108,19 +129,11 @@ class Growth:
         """Noise sets a floor under the error of a log, so there a small gain is a real one."""
         return 0.93 if self._records.simulated else 0.98
 
-    @staticmethod
-    def _segment(learner: _Learner) -> int | None:
-        return None if learner.steady and learner.records.simulated else SEGMENTS[1]
-
     def _finished(self, learner: _Learner) -> _Lesson:
-        """Trained while that pays, and last on whole runs, unless these are too sensitive to learn from."""
-        segment = self._segment(learner)
-        learner = yield from self._taught(learner, segment, 60, gain=0.04)
-        if segment is None:
-            return learner
-        whole = yield from self._taught(learner, None, 20, gain=0.04)
-        steady = whole.training_error < 1.5 * learner.training_error
-        return replace(whole, steady=steady) if steady or whole.error < 0.8 * learner.error else learner
+        """Trained while that pays. Whole runs show slow drift best, but may be too sensitive to learn from."""
+        learner = yield from self._taught(learner, SEGMENTS[1], 60, gain=0.04)
+        whole = yield from self._taught(learner, None, 10, gain=0.1)
+        return whole if whole.error < learner.error else learner
 
     def _enlarged(self, learner: _Learner, more_states: int, units: dict[str, int]) -> _Learner:
         model, records, states = learner.model, learner.records, learner.states
@@ -131,9 +144,8 @@ class Growth:
 
     def _on_more_rows(self, learner: _Learner) -> _Learner:
         """As many rows as its size calls for, or twice as many if it has learnt them by heart."""
-        by_heart = learner.error > 1.5 * learner.training_error
-        rows = max(len(learner.records), _ROWS_PER_WEIGHT * len(learner.model.weights) * (1 + by_heart))
-        if by_heart and rows > len(self._records) and self._best:
+        rows = max(len(learner.records), _ROWS_PER_WEIGHT * len(learner.model.weights) * (1 + learner.by_heart))
+        if learner.by_heart and rows > len(self._records) and self._best:
             self._runs += self._job.more_runs(self._best)
             self._records = Records.of(self._job.problem, self._runs, self._stride)
         if len(learner.records) == len(self._records):
@@ -141,8 +153,7 @@ class Growth:
         errors = self._records.errors(self._free_run(learner, self._records).outputs)
         records = self._records.at_most(rows, errors)
         states = self._free_run(learner, records).states
-        learner = replace(learner, model=network.confined(learner.model, states), records=records, states=states)
-        return replace(learner, steady=learner.steady and np.linalg.norm(errors) < 3 * learner.training_error)
+        return replace(learner, model=network.confined(learner.model, states), records=records, states=states)
 
     @staticmethod
     def _free_run(learner: _Learner, records: Records) -> Trajectory:
@@ -150,7 +161,10 @@ class Growth:
 
     def _taught(self, learner: _Learner, segment: int | None, steps: int, gain: float = 0.0) -> _Lesson:
         """Up to `steps` steps, while a round of them lowers the training error by the share `gain`."""
-        training = Training(learner.model, learner.records, learner.states, network.prior(learner.model), segment)
+        unseen = min(np.sqrt(learner.error * learner.training_error), self._job.linear.error / 2000)
+        training = Training(
+            learner.model, learner.records, learner.states, network.prior(learner.model, unseen), segment
+        )
         for _ in range(steps // _ROUND):
             before = training.error
             moving = training.improve(_ROUND, lambda: self._job.seconds_left() < 0)

@@ -45,7 +45,10 @@ def from_linear(frame: Frame, linear: LinearModel, records: Records, stride: int
     change = (np.linalg.matrix_power(square, stride) - np.eye(len(square)))[:order]
 
     count = {"x": order, "v": len(centre), "y": len(offset), "c": 1 + len(problem.parameters)} | dict.fromkeys(_SEEN, 0)
-    arrays = {name: np.zeros((count[rows], sum(map(count.get, columns)))) for name, (rows, columns) in _BLOCKS.items()}
+    arrays = {
+        name: np.zeros((count[rows], sum(count[block] for block in columns)))
+        for name, (rows, columns) in _BLOCKS.items()
+    }
     arrays["change"][:, : len(square)] = change
     arrays["readout"][:, : len(square)] = np.c_[linear.c, linear.d * problem.feedthrough, offset]
     arrays |= {
@@ -137,6 +140,18 @@ def with_state(
     )
     states = np.c_[states, np.zeros(len(states))]
     return model, np.c_[states[:, :-1], free_run(model, records, states[records.bounds[:-1]]).states[:, -1]]
+
+
+def with_shorter_step(model: Model, records: Records, states: np.ndarray, share: float) -> Model:
+    """The model over that share of its step: exactly so if it is linear, and else near enough to train on from."""
+    rows = np.delete(np.arange(len(states)), records.bounds[1:] - 1)
+    held = records.drive[rows, : records.inputs] / model.arrays["input_spread"].T
+    slopes = np.linalg.lstsq(np.c_[states[rows], held, np.ones(len(rows))], states[rows + 1], rcond=1e-8)[0]
+    poles, modes = np.linalg.eig(slopes[: model.order].T)
+    poles = np.where(np.abs(poles - 1) < 1e-6, 1 - 1e-6, poles).astype(complex)
+    shrink = (modes * ((poles**share - 1) / (poles - 1)) @ np.linalg.pinv(modes)).real
+    rate = model.arrays["rate"]
+    return model.with_arrays(change=shrink @ (rate * model.arrays["change"]) / (rate * share), rate=rate * share)
 
 
 def starting_as_trained(model: Model, records: Records, states: np.ndarray) -> Model:
