@@ -56,13 +56,13 @@ def _settle(model: Model) -> int:
 
 
 @compiled
-def _handle_event(model: Model) -> int:
+def handle_event(model: Model) -> int:
     status = call(model.enter_event_mode, model.instance)
     return status if status > WARNING else _settle(model)
 
 
 @compiled
-def _crossed(model: Model) -> tuple[int, bool]:
+def has_crossed(model: Model) -> tuple[int, bool]:
     """The status, and whether an event indicator has changed sides since the last event."""
     if not model.indicator_count:
         return OK, False
@@ -84,7 +84,7 @@ def _locate(model: Model, before: float) -> int:
         status = move_to(model, model.time, model.states)
         if done or status > WARNING:
             return status
-        status, crossed = _crossed(model)
+        status, crossed = has_crossed(model)
         if status > WARNING:
             return status
         if crossed:
@@ -108,7 +108,7 @@ def _advance(model: Model, target: float) -> tuple[int, bool]:
     status = move_to(model, model.time, model.states)
     if status > WARNING:
         return status, False
-    status, crossed = _crossed(model)
+    status, crossed = has_crossed(model)
     if status <= WARNING and crossed and integrates and model.interpolate:
         status = _locate(model, before)
     flags = model.event_info
@@ -130,7 +130,7 @@ def do_step(
         target = model.next_event if model.next_event <= end + resolution(end) else end
         status, due = _advance(model, target)
         if status <= WARNING and due and not model.ended:
-            status = _handle_event(model)
+            status = handle_event(model)
             if model.time - burst_start > 1e5 * resolution(end):
                 burst, burst_start = 0, model.time
             burst += 1
@@ -186,11 +186,11 @@ def set_inputs(address: int, references: int, count: int, cells: int, size: int)
         return status
     if inputs.discrete:
         return _settle(model)
-    status, crossed = _crossed(model)
+    status, crossed = has_crossed(model)
     if status > WARNING or not model.indicator_count:
         return status
     # OpenModelica takes its outputs to be up to date once the indicators are read, unless something is set again.
-    return _handle_event(model) if crossed else call(model.set_time, model.instance, model.time)
+    return handle_event(model) if crossed else call(model.set_time, model.instance, model.time)
 
 
 @struct

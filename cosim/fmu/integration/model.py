@@ -35,6 +35,10 @@ class Model(ctypes.Structure):
     interpolate: int
     """`interpolate(solver, time)` sets `states` within the last step; 0 for a solver that does not locate events."""
 
+    drive: int
+    """`drive(driver, time)` sets inputs that vary within a step; 0 while they are held."""
+    driver: int
+
     state_count: int
     states: int
     indicator_count: int
@@ -71,6 +75,8 @@ class Solver:
 @compiled
 def move_to(model: Model, time: float, states: int) -> int:
     status = call(model.set_time, model.instance, time)
+    if status <= WARNING and model.drive:
+        status = call(model.drive, model.driver, time)
     if status <= WARNING and model.state_count:
         status = call(model.set_states, model.instance, states, model.state_count)
     return status
