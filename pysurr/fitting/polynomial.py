@@ -58,7 +58,7 @@ def candidates(job: Job) -> Iterator[Surrogate]:
         ):
             break
         with single_threaded_libraries():
-            regression = _Regression(frame, records, lags)
+            regression = Regression(frame, records, lags)
             models = list(regression.models())
         for model in models:
             found = scored(model, regression.states)
@@ -82,7 +82,7 @@ def candidates(job: Job) -> Iterator[Surrogate]:
             return
 
 
-class _Regression:
+class Regression:
     """The records as past values and the value that follows them."""
 
     def __init__(self, frame: Frame, records: Records, lags: int) -> None:

@@ -1,12 +1,14 @@
 """Small nonlinear plants, integrated here, as problems for the families."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numba import njit
 
 from pysurr.fitting.linear.identify import identify
-from pysurr.fitting.problem import Job, Problem, Run
+from pysurr.fitting.problem import Job, Problem
+from pysurr.runs import Run
 from pysurr.sampling.excitation import SHAPES, Channel, excite
 from pysurr.surrogates.simulate import simulate
 from pysurr.validation.metrics import nrmse
@@ -88,3 +90,40 @@ def job(problem, seed=0, **options):
         "seconds_left": lambda: np.inf,
     } | options
     return Job(problem, seed, linear.core, linear.cores_by_order, **options)
+
+
+def best(candidates, rounds=None):
+    """The surrogate after so many rounds, or at the end."""
+    return list(islice(candidates, rounds))[-1]
+
+
+@njit
+def _duffing(x, u, p):
+    return np.array([x[1], 1.5 * u[0] - 0.5 * x[1] - x[0] - x[0] ** 3])
+
+
+@njit
+def _ram(x, u, p):
+    """A valve whose gain depends on its direction and on the load, moving a ram that integrates its flow."""
+    return np.array([u[0] * np.sqrt(1 - np.sign(u[0]) * p[0])])
+
+
+@njit
+def _tank(x, u, p):
+    return np.array([0.4 * (1 + u[0]) - 0.5 * np.sqrt(max(x[0], 0.0))])
+
+
+DUFFING = Plant(_duffing, lambda p: [0, 0], lambda x, u, p: [x[0]], step=0.2, rows=300, highest=0.5)
+RAM = Plant(
+    _ram,
+    lambda p: [2 + p[0] ** 2],
+    lambda x, u, p: [x[0], x[0] + u[1] * np.abs(u[1])],
+    step=0.01,
+    rows=300,
+    highest=2,
+    inputs=((-1, 1), (-1, 1)),
+    parameters=((0.1, 0.7),),
+    feedthrough=((False, False), (False, True)),
+    substeps=1,
+)
+TANK = Plant(_tank, lambda p: [1.5], lambda x, u, p: [x[0]], step=0.2, rows=200, highest=0.3, at_rest=False)

@@ -96,10 +96,12 @@ class Growth:
     def _raced(self) -> _Lesson:
         records, cores = self._records.at_most(_RACE_ROWS), promising_cores(self._job)
         entrants = [(core, 0) for core in cores] + [(cores[0], 1), (cores[0], 2)][: max(1, 4 - len(cores))]
+        direct = self._job.problem.feedthrough
+        units = {"h1": 6, "g": 2 * len(direct) if direct.any() else 1}
         results = []
         for core, more_states in entrants:
             model, states = network.from_linear(self._frame, core, records, self._stride)
-            learner = self._enlarged(_Learner(model, records, states), more_states, {"h1": 6, "g": 1})
+            learner = self._enlarged(_Learner(model, records, states), more_states, units)
             learner = yield from self._taught(learner, SEGMENTS[0], 15)
             results.append((yield from self._taught(learner, SEGMENTS[1], 5)))
             if results[-1].error < 5 * _EXACT:
