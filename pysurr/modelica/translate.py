@@ -132,7 +132,7 @@ def _exportable(omc: Omc, request: Request, folder: Path) -> str:
 
 
 def _with_values(omc: Omc, request: Request, model: str, name: str, folder: Path) -> str:
-    """The text of a model that extends `model`. It must repeat the experiment and the summary, which are not inherited."""
+    """A model that extends `model`, and repeats its experiment and summary, which are not inherited."""
     commands = f"(itsStartTime, itsStopTime, itsTolerance, itsCount, itsInterval) := getSimulationOptions({model});\n"
     settings = "StartTime", "StopTime", "Tolerance", "Interval"
     questions = [f"print(String(its{setting}, significantDigits = 15));" for setting in settings]

@@ -47,12 +47,12 @@ package Arm "The hydraulic arm of Naya, Cuadrado, Dopico and Lugrís (2011), a b
   model Machine "Hydraulic arm"
     extends Linkage(redeclare replaceable Cylinder actuator constrainedby Actuators.Actuator(u = u));
     input Units.Ratio u(start = 0) "Spool position, from where it holds the load; positive lowers the arm";
-    annotation(experiment(StopTime = 10, Interval = 1e-3, Tolerance = 1e-8));
+    annotation(experiment(StopTime = 10, Interval = 1e-4, Tolerance = 1e-8));
   end Machine;
 
   model Mechanism "Hydraulic arm without its hydraulics"
     extends Linkage(redeclare Actuators.Remote actuator(u = F));
-    input Units.Force F(start = 0) "Thrust of the cylinder";
+    input Units.Force F(start = 8829) "Thrust of the cylinder";
     output Units.Force F0 = actuator.F0 "The F that holds the start pose";
     annotation(experiment(StopTime = 10, Interval = 1e-4, Tolerance = 1e-8));
   end Mechanism;

@@ -45,7 +45,7 @@ package Bicycle "A full-suspension steel bicycle frame whose shock absorber is t
       typicalDisplacement = 1e-2);
   protected
     Structures.Load saddle(f = {0, -F}), handlebar(f = {0, -handlebarShare*F});
-    Structures.Strut shock(span = node[B] - node[A]);
+    Structures.Strut shock(span = frame.position[B] - frame.position[A]);
     // Without its shock the frame is a mechanism, whose motion beta·K does not damp.
     Translational.Damper damper(c1 = beta*nominalShock);
     Translational.Spring builtIn(k1 = k1, k3 = k3);
@@ -107,9 +107,10 @@ package Bicycle "A full-suspension steel bicycle frame whose shock absorber is t
 
     parameter Units.Stiffness k1 = 100e3 "Linear stiffness";
     parameter Real k3(unit = "N/m3") = 1e9 "Cubic stiffness";
+    parameter Units.Length span[2] = node[B] - node[A] "From A to B";
   protected
     Structures.Displacement atA(u = {uAx, uAy}), atB(u = {uBx, uBy});
-    Structures.Strut shock(span = node[B] - node[A]);
+    Structures.Strut shock(span = span);
     Translational.Spring spring(k1 = k1, k3 = k3);
   equation
     connect(atA.node, shock.a);

@@ -81,8 +81,8 @@ package Crane "The PATU 655 forestry crane, rigid and planar"
 
   model Mechanism "Forestry crane without its hydraulics"
     extends Linkage(redeclare Actuators.Remote lift(u = F_lift), redeclare Actuators.Remote tilt(u = F_tilt));
-    input Units.Force F_lift(start = 0) "Thrust of the lift cylinder";
-    input Units.Force F_tilt(start = 0) "Thrust of the tilt cylinder";
+    input Units.Force F_lift(start = 24656.4) "Thrust of the lift cylinder";
+    input Units.Force F_tilt(start = -2705.9) "Thrust of the tilt cylinder";
     output Units.Length s_lift = lift.s "Length of the lift cylinder";
     output Units.Length s_tilt = tilt.s "Length of the tilt cylinder";
     output Units.Velocity ds_lift = lift.v "Rate of s_lift";

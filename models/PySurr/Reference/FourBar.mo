@@ -52,7 +52,7 @@ package FourBar "A four-bar linkage whose crank a hydraulic cylinder turns"
 
   model Mechanism "Four-bar linkage without its hydraulics"
     extends Linkage(redeclare Actuators.Remote actuator(u = F));
-    input Units.Force F(start = 0) "Thrust of the cylinder";
+    input Units.Force F(start = 1211.1) "Thrust of the cylinder";
     output Units.Length s = actuator.s "Length of the cylinder";
     output Units.Velocity ds = actuator.v "Rate of s";
     output Units.Force F0 = actuator.F0 "The F that holds the start pose";
