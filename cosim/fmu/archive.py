@@ -167,6 +167,10 @@ def _parse_xml(stream: IO[bytes], size: int, where: str) -> etree._Element:
     for fault in parser.error_log.filter_from_errors():
         if root is None or fault.type_name not in harmless:
             raise InputError(f"{where} is not valid XML (line {fault.line}: {fault.message.strip()}). Export it again.")
+    if parser.error_log.filter_types(etree.ErrorTypes.NS_ERR_UNDEFINED_NAMESPACE):
+        for element in root.iter(etree.Element):
+            if ":" in element.tag.rpartition("}")[2]:  # or no search by name would find it
+                element.tag = element.tag.rpartition(":")[2]
     return root
 
 

@@ -58,7 +58,7 @@ def _description(archive: Archive, root: Element) -> Description:
         _add_direct_dependencies(elements, fields)
     else:
         _add_dependencies(root, keyed)
-    variables = {}
+    variables: dict[str, Variable] = {}
     for element, each in zip(elements, fields, strict=True):
         if fmi == 3:
             each["dimensions"] = tuple(_dimension(size, keyed) for size in element.iterchildren("Dimension"))
@@ -74,7 +74,7 @@ def _description(archive: Archive, root: Element) -> Description:
             variables[renamed["name"]] = Variable(**each | renamed)
     co_simulation, model_exchange = _interfaces(root, fmi)
     indicators = tuple(keyed[_key(each)]["name"] for each in root.iterfind("ModelStructure/EventIndicator"))
-    experiment = next((each.attrib for each in root.iterchildren("DefaultExperiment")), {})
+    experiment: dict[str, str] = next((each.attrib for each in root.iterchildren("DefaultExperiment")), {})
     return Description(
         path=archive.path,
         fmi=fmi,

@@ -21,8 +21,9 @@ def typed_columns(cells: dict[str, pl.Series], separator: str, place: Place) -> 
     """Numeric columns come back with null for an empty cell. Text in the midst of numbers is refused."""
     plain = {name: _plain_numbers(column) for name, column in cells.items()}
     # Beside decimal commas, 1.250 may be a thousand and more. Between separating commas it cannot.
-    tidy = {name: _tidied(cells[name]) for name in cells if plain[name] is None or separator != ","}
-    marks = {name: _decimal_mark(column) for name, column in tidy.items()}
+    textual = [name for name, column in cells.items() if column.dtype == pl.String]
+    tidy = {name: _tidied(cells[name]) for name in textual if plain[name] is None or separator != ","}
+    marks = dict.fromkeys(cells.keys() - textual, ".") | {name: _decimal_mark(text) for name, text in tidy.items()}
     shared = set(marks.values()) & {".", ","}
     if separator in ",\t" and "," not in shared:
         shared.add(".")
@@ -44,7 +45,7 @@ def typed_columns(cells: dict[str, pl.Series], separator: str, place: Place) -> 
 
 def seconds_from_stamps(cells: pl.Series) -> pl.Series | None:
     """Clock times or dates with times as seconds since the first row, or None if the column starts with neither."""
-    if ":" not in (cells[0] or ""):
+    if ":" not in str(cells[0]):
         return None
     text = cells.str.strip_chars().str.replace(",", ".", literal=True).str.replace("T", " ", literal=True)
     if text[:1].str.contains(_CLOCK).item():
@@ -72,7 +73,7 @@ def _plain_numbers(column: pl.Series) -> pl.Series | None:
 
 
 def _tidied(column: pl.Series) -> pl.Series:
-    text = column.cast(pl.String).str.strip_chars()
+    text = column.str.strip_chars()
     if text.str.contains(r"[\s'’−]").any():
         text = text.str.replace_all("−", "-", literal=True).str.replace_all(r"\b[\s'’](\d{3})\b", "${1}")
     return text.set(text == "", None)

@@ -13,6 +13,8 @@ from cosim.system.units import parse_unit
 
 MAX_TITLE_ROWS = 1000
 MAX_COLUMNS = 200_000
+COMMENT = r"^\s*(#([^A-Z]|$|[A-Z]+([a-z :=]))|//|%)"
+"""Starts a comment, unlike a spreadsheet's #N/A or #DIV/0!."""
 _MAX_ROWS_UNDER_HEADER = 6
 _HEAD_CHARACTERS = 1 << 23
 _TIME_WORDS = "time|times|timestamp|time.?stamp|date.?time|(?:elapsed|sim|simulation|rel|relative|test|run).?time"
@@ -47,7 +49,7 @@ def split_unit(cell: str) -> Heading:
         return Heading(cell)
     name, space, square, *others = found.groups()
     unit = next(text for text in (square, *others) if text is not None).strip()
-    known = parse_unit(unit).exponents is not None or unit == "-"
+    known = parse_unit(unit).exponents is not None or parse_unit(unit.lower()).exponents == _SECOND or unit == "-"
     if space and (known or square is not None):
         return Heading(name, unit)
     indexed = unit.isdecimal() or re.search(r"(^|\.)(der|pre|previous)($|\()", name)
@@ -64,7 +66,7 @@ def headings(names: list[str], units: list[str]) -> list[Heading]:
     split = [split_unit(name) for name in names]
     counts = Counter(heading.name for heading in split)
     return [
-        Heading(name if counts[heading.name] > 1 else heading.name, unit or heading.unit)
+        Heading(name if counts[heading.name] > 1 else heading.name, unit.strip("-") or heading.unit)
         for name, heading, unit in zip(names, split, units + [""] * len(names), strict=False)
     ]
 
@@ -127,7 +129,9 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
         if (time := find_time(columns)) is None:
             continue
         first = index
-        while (each := row_at(first)) is not None and (not any(each) or _is_unit_row(each) or each[0][:1] == "#"):
+        while (each := row_at(first)) is not None and (
+            not any(each) or _is_unit_row(each) or re.match(COMMENT, each[0])
+        ):
             first += 1
         columns[time[0]] = Heading(columns[time[0]].name, time[1])
         layout = Layout(separator, columns, time[0], first + 1, sum(map(len, lines[: starts[first]])))
@@ -152,5 +156,5 @@ def _is_unit_row(row: list[str]) -> bool:
         return False
     if any(re.fullmatch(_TIME_WORDS, cell, re.IGNORECASE) for cell in cells) or cells[0] == "t":
         return False  # a header: t is also the tonne
-    understood = [cell == "-" or parse_unit(cell).exponents is not None for cell in cells]
-    return parse_unit(cells[0].lower()).exponents == _SECOND or 2 * sum(understood) >= len(cells)
+    understood = [cell == "-" or parse_unit(cell).exponents is not None for cell in cells if cell != "1"]
+    return parse_unit(cells[0].lower()).exponents == _SECOND or 2 * sum(understood) >= len(understood)

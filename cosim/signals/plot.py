@@ -84,7 +84,8 @@ def _plot(blocks: Iterable[Table], path: PathLike) -> None:
     from matplotlib.figure import Figure
 
     check_plot_path(path)
-    first, numeric, panels = Table(np.empty(0), {}), [], []
+    first, numeric = Table(np.empty(0), {}), []
+    panels: list[list[str]] = []
     lines: dict[str, Line] = {}
     for block in blocks:
         if not panels:

@@ -13,7 +13,8 @@ from cosim.files import PathLike
 from cosim.reading import read_text, unreadable
 from cosim.signals.cells import seconds_from_stamps, typed_columns
 from cosim.signals.escaping import unescaped
-from cosim.signals.headers import MAX_TITLE_ROWS, Heading, Layout, bare_name, find_layout, find_time, headings
+from cosim.signals.headers import MAX_TITLE_ROWS, Heading, bare_name, find_layout, find_time, headings
+from cosim.signals.rows import data_rows
 from cosim.signals.table import Table
 from cosim.system.units import parse_unit
 
@@ -157,55 +158,17 @@ def _csv_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
             text, layout = tabbed[0], spaced
     if layout is None:
         raise _no_time_column(path)
-    frame, rows = _data_rows(path, text, layout)
+    frame, rows = data_rows(path, text, layout)
     del text
     names = unescaped(pl.Series([head.name for head in layout.headings]))
     heads = [Heading(name, head.unit) for name, head in zip(names, layout.headings, strict=True)]
     sheet = _sheet(path, heads, frame.get_columns(), layout.time, rows, needed)
-    if (stamps := seconds_from_stamps(sheet.columns[sheet.time])) is not None:
+    stamps = seconds_from_stamps(sheet.columns[sheet.time])
+    cells = {name: column for name, column in sheet.columns.items() if stamps is None or name != sheet.time}
+    sheet.columns.update(typed_columns(cells, layout.separator, sheet.place))
+    if stamps is not None:
         sheet.columns[sheet.time], sheet.units[sheet.time] = stamps, "s"
-    sheet.columns.update(typed_columns(sheet.columns, layout.separator, sheet.place))
     return sheet
-
-
-def _data_rows(path: Path, text: str, layout: Layout) -> tuple[pl.DataFrame, np.ndarray]:
-    """The cells as text, without empty rows, comments and footers, and each row's number in the file."""
-    width = len(layout.headings)
-    # Two columns more than the header has, to catch rows that are too long.
-    header = layout.separator.join(map(str, range(width + 2)))
-    body = f"{header}\n{text[layout.offset :]}".encode()
-    try:
-        frame = pl.read_csv(body, separator=layout.separator, infer_schema=False, truncate_ragged_lines=True)
-    except pl.exceptions.PolarsError:
-        lines = enumerate(text[layout.offset :].split("\n"), layout.first_row)
-        row = next((f", row {number}," for number, line in lines if line.count('"') % 2), "")
-        raise InputError(f'{path}{row} has a stray quotation mark ("). Remove it.') from None
-    rows = np.arange(len(frame)) + layout.first_row
-
-    def filled(columns: Iterable[int]) -> pl.Expr:
-        cells = (pl.col(str(position)).str.contains(r"\S") for position in columns)
-        return pl.any_horizontal(pl.lit(False), *cells).fill_null(False)
-
-    has_time = frame[str(layout.time)].str.contains(r"^[\s+\-−.,]*\d").fill_null(False).to_numpy()
-    if not has_time.all():
-        doubtful = frame.filter(~has_time).select(
-            comment=pl.col("0").str.contains(r"^\s*(#+(\s|[a-z]|.[a-z])|//|%)").fill_null(False),
-            content=filled(range(width)),
-            worded=pl.col(str(layout.time)).str.contains(r"(?i)^\s*(nan|inf|#|$)").not_().fill_null(False),
-        )
-        footer = np.flatnonzero(~has_time) > np.flatnonzero(has_time).max(initial=len(rows) * (not has_time.any()))
-        kept = has_time.copy()
-        kept[~has_time] = (
-            doubtful["content"] & ~doubtful["comment"] & ~(doubtful["worded"] & pl.Series(footer))
-        ).to_numpy()
-        frame, rows = frame.filter(kept), rows[kept]
-    if len(frame) and (long := frame.select(filled((width, width + 1))).to_series()).any():
-        commas = " If its numbers have decimal commas, separate the columns with semicolons."
-        raise InputError(
-            f"{path}, row {rows[long.arg_true()[0]]}, has more cells than the header has names."
-            + (commas if layout.separator == "," else " Name every column.")
-        )
-    return frame.drop(str(width), str(width + 1)), rows
 
 
 def _array(sheet: _Sheet, name: str, keep_gaps: bool) -> np.ndarray:

@@ -12,7 +12,7 @@ from cosim.errors import InputError, unknown_name
 from cosim.signals.table import Table
 from cosim.system.plain import plain
 from cosim.system.signals import Column, Signal
-from cosim.system.system import Change, Component, Connection, Settings, System, Value, qualified
+from cosim.system.system import Change, Component, Connection, Settings, System, qualified
 from cosim.toml_files import flattened, path_from, validated
 
 VERSION = 1
@@ -147,7 +147,7 @@ def _component(entry: Any, where: object, key: str, locate: Callable[[str], Path
     return replace(component, fmu=locate(instance.file)), flattened(instance.values, where)
 
 
-def _value(value: Any, where: object, name: str) -> Value:
+def _value(value: Any, where: object, name: str) -> Any:
     if isinstance(value, list):
         parts = (_value(element, where, name) for element in value)
         return [element for part in parts for element in (part if isinstance(part, list) else [part])]

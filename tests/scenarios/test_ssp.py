@@ -152,7 +152,7 @@ def test_other_tools_step_sizes(load):
     def note(content):
         return tag("Annotations", tag("Annotation", content))
 
-    base = note(tag("Algorithm", tag("FixedStepAlgorithm", baseStepSize=0.25)))
+    base = note(tag("Algorithm", tag("undeclared:FixedStepAlgorithm", baseStepSize=0.25)))
     slow = block("a", note(tag("StepSizeHint", value=0.6)), implementation="ModelExchange")
     loaded = load(system("root", [slow]), tag("DefaultExperiment", base, stopTime=3))
     assert (loaded.settings.step, loaded.settings.stop) == (0.25, 3)

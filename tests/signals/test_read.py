@@ -79,6 +79,7 @@ def test_unit_row_and_a_temperature_named_like_time(read):
         ("time,F\n0,1\n1,#DIV/0!\n2,3\n", "row 3, column 'F': '#DIV/0!' is not a number"),
         ("time,F\n0,1\n,2\n2,3\n", "row 3, column 'time': the cell is empty"),
         ("time,F\n0,1\n1,2\n#N/A,3\n", "row 4, column 'time'"),
+        ("time,F\n#DIV/0!,1\n1,2\n2,3\n", "row 2, column 'time'"),
         ("time,F\n0,1\n2,2\n1,3\n", "row 4, column 'time': time runs backwards"),
         ("time,F\n0,1\n1,2\ntime,F\n0,1\n", "row 4"),
         ("time,F\n0,1\n0,5,2,5\n", "row 3, has more cells.*decimal commas"),

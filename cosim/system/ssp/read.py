@@ -79,9 +79,10 @@ def _drive(system: System, target: Pin, target_index: Index) -> None:
         scaled = values if (gain, offset) == (1, 0) else gain * values.astype(float) + offset
         system.drive(name, Column(Table(source.column.time, {column: scaled}), column))
         return
+    assert source.variable and target.variable
     connection = Connection(_element_name(source, index), name, gain, offset, convert_units=False)
     with suppress(InputError):  # where the FMUs' own units say the same, the plain connection reads better
-        natural = conversion(*(pin.variable and pin.variable.unit for pin in (source, target)), relative)
+        natural = conversion(source.variable.unit, target.variable.unit, relative)
         if natural == (gain, offset):
             connection = Connection(connection.source, name)
         elif natural == (1, 0):

@@ -108,7 +108,9 @@ class Structure:
         _declare(scope, element, document)
         if depth:
             step = annotated(element, "FixedStepMaster", "stepSize") or step
-        dictionaries = outer | {each.attrib["name"]: {} for each in element.iterfind("{*}SignalDictionaries/*")}
+        dictionaries: Dictionaries = outer | {
+            each.attrib["name"]: {} for each in element.iterfind("{*}SignalDictionaries/*")
+        }
         for child in element.iterfind("{*}Elements/*"):
             own_name = child.attrib["name"]
             if own_name in scope.children:

@@ -1,0 +1,83 @@
+"""How long reading and writing take, beside FMPy, and what a sweep adds to each run.
+
+python benchmarks/files.py
+"""
+
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+import fmpy.util
+import numpy as np
+
+import cosim
+from pysurr.exporters.export import export
+from pysurr.surrogates.definition import Port, Surrogate
+
+
+def seconds(job, *arguments, **options):
+    start = time.perf_counter()
+    job(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def show(job, ours, theirs=None):
+    print(f"{job:<46}{ours:>9.3f}" + ("" if theirs is None else f"{theirs:>9.3f}{theirs / ours:>7.1f}"), flush=True)
+
+
+def tables(folder, rows):
+    signals = np.random.default_rng(0).normal(size=(4, rows)).cumsum(axis=1)
+    table = cosim.Table(np.arange(rows) / 1000, dict(zip("abcd", signals, strict=True)))
+    records = np.rec.fromarrays([table.time, *signals], names=["time", *table.names])
+    csv, parquet, german = folder / "a.csv", folder / "a.parquet", folder / "b.csv"
+    results = {"write CSV": (seconds(cosim.write_table, table, csv), seconds(fmpy.util.write_csv, german, records))}
+    german.write_text(csv.read_text().replace(",", ";").replace(".", ","))
+    results["read CSV"] = seconds(cosim.read_table, csv), seconds(fmpy.util.read_csv, csv)
+    results["read CSV with decimal commas"] = (seconds(cosim.read_table, german),)
+    results["write Parquet"] = (seconds(cosim.write_table, table, parquet),)
+    results["read Parquet"] = (seconds(cosim.read_table, parquet),)
+    return results
+
+
+def description(folder, count):
+    variables = "".join(
+        f'<ScalarVariable name="part[{n}].x" valueReference="{n}" description="Position"><Real unit="m"/>'
+        "</ScalarVariable>"
+        for n in range(count)
+    )
+    with zipfile.ZipFile(path := folder / f"{count}.fmu", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(
+            "modelDescription.xml",
+            '<fmiModelDescription fmiVersion="2.0" modelName="m" guid="g"><CoSimulation modelIdentifier="m"/>'
+            f"<ModelVariables>{variables}</ModelVariables></fmiModelDescription>",
+        )
+    return seconds(cosim.describe, path), seconds(fmpy.read_model_description, path, validate=False)
+
+
+def sweeps(folder):
+    arrays = {"A": -1.0, "B": 1.0, "C": 1.0, "D": 0.0, "c": 0.0, "d": 0.0, "x0": 0.0}
+    arrays = {name: np.full((1, 1), value) for name, value in arrays.items()}
+    lag = Surrogate(family="linear", arrays=arrays, inputs=[Port("u")], outputs=[Port("y")], step=0.01, continuous=True)
+    export(lag, folder / "lag.fmu", platforms=["host"])
+    options = {"parameters": {"u": (0, 1)}, "stop": 10, "step": 0.01}
+    cosim.sweep(folder / "lag.fmu", samples=8, output=folder / "warm", **options)
+    for job in ("sweep, 1,000 runs of 1,000 steps", "the same sweep, resumed when complete"):
+        show(job, seconds(cosim.sweep, folder / "lag.fmu", samples=1000, output=folder / "sweep", **options))
+
+
+def main():
+    print(f"{'seconds':<46}{'pysurr':>9}{'FMPy':>9}{'ratio':>7}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        tables(folder, 10), description(folder, 10)  # imports are not what is measured
+        for rows in (100_000, 1_000_000):
+            for job, times in tables(folder, rows).items():
+                show(f"{job}, {rows:,} × 5", *times)
+        for count in (10_000, 100_000):
+            show(f"describe {count:,} variables", *description(folder, count))
+        sweeps(folder)
+
+
+if __name__ == "__main__":
+    main()
