@@ -1,0 +1,1 @@
+"""Recovers what was not measured: unknown inputs and parameters of an FMU."""

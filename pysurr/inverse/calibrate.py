@@ -1,0 +1,151 @@
+"""`pysurr calibrate`: fits an FMU's parameters to a log in which the inputs are known."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import tomli_w
+from threadpoolctl import threadpool_limits
+
+from cosim.errors import InputError
+from cosim.files import PathLike, replacing
+from cosim.fmu.batched.model import names_of
+from cosim.progress import Progress, silent
+from cosim.signals.table import Table
+from cosim.system.setups import check_choice
+from cosim.system.system import Value
+from pysurr.inverse.confidence import half_widths
+from pysurr.inverse.experiment import Interpolation, destinations, read_experiment
+from pysurr.inverse.output_error import Box, OutputError
+
+FORMAT = 1
+MAX_PARAMETERS = 100
+_TOO_WIDE = 0.25
+"""A parameter is undetermined if its interval reaches this far, on each side, through its range."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    values: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    """At 95 % confidence, within the range that was given."""
+    undetermined: list[str]
+    """Parameters for which other values fit as well."""
+    replay: Table
+    replay_error: dict[str, float]
+    """The RMS difference from the measurement, in percent of the signal's standard deviation."""
+    interpolation: Interpolation
+    notes: list[str]
+    files: list[Path] = field(default_factory=list)
+
+    def rows(self) -> list[list[str]]:
+        return [
+            [
+                name,
+                f"{self.values[name]:.7g}",
+                "not determined" if name in self.undetermined else f"{lo:.7g} to {hi:.7g}",
+            ]
+            for name, (lo, hi) in self.intervals.items()
+        ]
+
+    def __str__(self) -> str:
+        lines = [f"{name} = {value}  ({interval})" for name, value, interval in self.rows()]
+        lines += [
+            f"{name}: off by {error:.3g} % of its standard deviation" for name, error in self.replay_error.items()
+        ]
+        written = [f"Wrote {', '.join(map(str, self.files))}."] if self.files else []
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), *written])
+
+
+def calibrate(
+    source: Table | PathLike,
+    *,
+    model: PathLike,
+    parameters: Mapping[str, tuple[float, float]],
+    values: Mapping[str, Value] | None = None,
+    interpolation: Interpolation | Literal["auto"] = "auto",
+    output: PathLike | None = None,
+    report: PathLike | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Calibration:
+    """Find the `parameters`, each within its range, with which the FMU `model` best reproduces a log.
+
+    `interpolation` is how the inputs move between rows; by default whichever fits clearly best, else linear.
+    The values go to the TOML file `output`, and an HTML page to `report` (by default beside `output`).
+    """
+    values = dict(values or {})
+    if interpolation != "auto":
+        check_choice("interpolation", interpolation, Interpolation)
+    if output is not None:
+        if Path(output).suffix.lower() != ".toml":
+            raise InputError(f"The values are written as TOML, so {output} does not fit. End the name in .toml.")
+        report = report or Path(output).with_suffix(".html")
+    files = destinations([output, report], source, model)
+    box = _checked_box(model, parameters, values)
+    experiment = read_experiment(source, model, values)
+    for port in experiment.smooth + experiment.held:
+        if port.name in parameters:
+            raise InputError(f"'{port.name}' is both a column of the log and to be fitted. Leave out one of the two.")
+    if interpolation == "smooth" and not experiment.has_distinct_times:
+        raise InputError("The log repeats a time, which is a jump, so its inputs cannot be smooth. Use 'linear'.")
+
+    with experiment.model() as batched, threadpool_limits(1):
+        problem = OutputError(batched, experiment, box, progress)
+        fit = problem.solve(None if interpolation == "auto" else interpolation, seed)
+        progress("Estimating the confidence intervals", None)
+        place, outputs = fit.place[: len(parameters)], problem.outputs(fit)
+        widths = half_widths(problem, fit)[: len(parameters)]
+    lowest, highest = (box.values(np.clip(place + way * widths, 0, 1)) for way in (-1, 1))
+    undetermined = [name for name, width in zip(parameters, widths, strict=True) if width > _TOO_WIDE]
+    errors = experiment.misfit(outputs)
+
+    notes = [f"The log cannot determine {', '.join(undetermined)}: other values fit as well."] * bool(undetermined)
+    for name, at in zip(parameters, place, strict=True):
+        if min(at, 1 - at) < 1e-4 and name not in undetermined:
+            notes.append(f"'{name}' is at the end of its range. Widen the range, unless that end is physical.")
+    if fit.interpolation != "linear" and interpolation == "auto":
+        notes.append(f"The inputs fit best with the interpolation '{fit.interpolation}' between rows.")
+    if len(fit.place) > len(parameters):
+        notes.append("The log does not begin in the FMU's start state, so that state was fitted too.")
+    if (errors > 0.3).any():
+        notes.append("The model leaves much of the measurement unexplained. Check the ranges, inputs and units.")
+    result = Calibration(
+        box.values(place),
+        {name: (lowest[name], highest[name]) for name in parameters},
+        undetermined,
+        experiment.table(outputs),
+        {port.name: float(100 * error) for port, error in zip(experiment.sensors, errors, strict=True)},
+        fit.interpolation,
+        notes,
+        files,
+    )
+    if output is not None:
+        content = {"version": FORMAT, "undetermined": undetermined, "values": result.values}
+        with replacing(output) as draft:
+            draft.write_text(tomli_w.dumps(content | {"intervals": result.intervals}), encoding="utf-8")
+    if report is not None:
+        from pysurr.inverse.report import calibration_report
+
+        with replacing(report) as draft:
+            draft.write_text(calibration_report(experiment, result), encoding="utf-8")
+    return result
+
+
+def _checked_box(model: PathLike, parameters: Mapping[str, tuple[float, float]], values: dict[str, Value]) -> Box:
+    if not 0 < len(parameters) <= MAX_PARAMETERS:
+        raise InputError(f"Name from 1 to {MAX_PARAMETERS} parameters with their ranges, as in --parameter k=1:10.")
+    for name, (low, high) in parameters.items():
+        if not -math.inf < low < high < math.inf:
+            raise InputError(f"The range of '{name}' is {low:g} to {high:g}. Give finite limits, the lower one first.")
+        if name in values:
+            raise InputError(f"'{name}' is both to be fitted and set to a value. Leave out one of the two.")
+        ports = names_of(model, values).ports(name)
+        if len(ports) != 1 or not ports[0].variable.is_real:
+            raise InputError(f"'{name}' is not one real number, so it cannot be fitted. Give it a value with --set.")
+        for limit in (low, high):
+            names_of(model, values | {name: limit})
+    return Box(list(parameters), *np.array(list(parameters.values()), float).T)

@@ -1,0 +1,52 @@
+"""Confidence intervals of fitted parameters, from the curvature of the misfit."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.signal import fftconvolve
+from scipy.stats import t as student
+
+from pysurr.inverse.output_error import Fit, OutputError
+
+_STEP = 2e-5
+_UNBOUNDED = 1e3
+
+
+def half_widths(problem: OutputError, fit: Fit) -> np.ndarray:
+    """At 95 %, as fractions of the ranges. They are large along any direction in which the log says nothing."""
+    errors = problem.errors(fit)
+    noise, count = problem.noise(errors), len(fit.place)
+    slopes, coarser = (_slopes(problem, fit, step) / noise[:, None] for step in (_STEP, 2 * _STEP))
+    flat, doubt = slopes.reshape(-1, count), (slopes - coarser).reshape(-1, count)
+    lengths = np.linalg.norm(flat, axis=0) + 1 / _UNBOUNDED
+    _, values, directions = np.linalg.svd(np.linalg.qr(flat / lengths, mode="r"))
+    values = np.pad(values, (0, count - len(values)))
+    # On clean data, the rounding in the slopes would pass for information.
+    seen = values > np.maximum(5 * np.linalg.norm(doubt / lengths @ directions.T, axis=0), 1e-6)
+    inverse = (directions[seen].T / values[seen] ** 2) @ directions[seen] / np.outer(lengths, lengths)
+    coloured = inverse @ _coloured_information(slopes, errors / noise) @ inverse
+    freedom = max(1, np.count_nonzero(errors) - count)
+    deviations = np.sqrt(np.maximum(np.diag(inverse), np.diag(coloured)) * (1 + count / freedom))
+    unseen = np.linalg.norm(directions[~seen], axis=0) > 1e-2
+    return np.where(unseen, _UNBOUNDED, student.ppf(0.975, freedom) * deviations)
+
+
+def _slopes(problem: OutputError, fit: Fit, step: float) -> np.ndarray:
+    """[row, sensor, parameter]"""
+    columns = []
+    for index, direction in enumerate(np.eye(len(fit.place))):
+        ends = np.array([fit.place - step * direction, fit.place + step * direction])
+        ends[:, : problem.count] = np.clip(ends[:, : problem.count], 0, 1)
+        before, after = (problem.errors(replace(fit, place=place)) for place in ends)
+        columns.append((after - before) / (ends[1, index] - ends[0, index]))
+    return np.stack(columns, axis=2)
+
+
+def _coloured_information(slopes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """`Jᵀ Σ J` with the residuals' own autocovariance: filtered noise and model error say less than white noise."""
+    rows = len(errors)
+    lags = min(rows // 4, int(3 * np.sqrt(rows)))
+    taper = np.bartlett(2 * lags + 3)[1:-1, None]
+    covariances = taper * fftconvolve(errors, errors[::-1], axes=0)[rows - 1 - lags : rows + lags] / rows
+    smeared = fftconvolve(slopes, covariances[:, :, None], axes=0)[lags : lags + rows]
+    return np.asarray(np.einsum("ksi,ksj->ij", slopes, smeared))

@@ -1,0 +1,217 @@
+"""The default method: an iterated smoother through the FMU, under a prior that the data choose."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtr
+
+from cosim.errors import RunError
+from cosim.fmu.batched.model import BatchedModel
+from cosim.progress import Progress
+from pysurr.inverse import identifiability
+from pysurr.inverse.experiment import Experiment
+from pysurr.inverse.linearise import TERMS, Trajectory, jacobians_at, linearise, spots
+from pysurr.inverse.search import choose_prior
+from pysurr.inverse.smoother import JUMP, MAX_ORDER, MEAN, Posterior, Prior, Scales, Smoother
+
+StartState = Literal["auto", "model", "free"]
+
+_PILOT_ORDER = 3
+_QUIETEST = 1e-6
+"""Of a signal's spread. The FMU's solver is not exact enough to trust a sensor further."""
+_MAX_ITERATIONS = 25
+_CONTRADICTION = 10.0
+"""So much more evidence for another start state refutes the FMU's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    force: np.ndarray
+    deviation: np.ndarray | None
+    path: Trajectory
+    prior: Prior
+    jacobian: np.ndarray
+    """Of the FMU, averaged over the motion."""
+    sizes: np.ndarray
+    freedom: float
+    """How many numbers the data determine about the forces."""
+    notes: list[str]
+
+
+class Estimator:
+    """Gauss-Newton on the whole trajectory at once, so that no step depends on a long, perhaps chaotic, simulation."""
+
+    def __init__(self, model: BatchedModel, experiment: Experiment, start_state: StartState) -> None:
+        self._model, self._experiment, self._start_state = model, experiment, start_state
+        self._n, self._m = len(model.states), len(experiment.unknowns)
+        self._notes: list[str] = []
+
+    def rough(self, progress: Progress) -> Estimate:
+        """Under a plain prior: enough to know the sizes of things, and whether the force can be found at all."""
+        progress("Fitting the motion", None)
+        self._begin()
+        self._iterate(rough=True)
+        self._settle_start()
+        return self._estimate()
+
+    def final(self, progress: Progress) -> Estimate:
+        self.rough(progress)
+        progress("Choosing the regularisation", None)
+        self._posterior = choose_prior(self._smoother, self._smoother.tune(self._posterior.prior))
+        self._path = self._smoother.trajectory(self._posterior)
+        progress("Refining", None)
+        if not self._iterate(rough=False):
+            raise RunError(
+                "The force does not settle from one iteration to the next, so none is reported. The model may not "
+                "describe this log, or may switch between modes that the sensors cannot tell apart. "
+                "Check it against a log with known inputs (pysurr calibrate), or measure more outputs."
+            )
+        if unsolved := self._smoother.linear.unsolved:
+            self._notes.append(
+                f"The FMU chatters in {unsolved} steps, as when friction sticks. The force is not determined there."
+            )
+        return self._estimate()
+
+    def _begin(self) -> None:
+        experiment, n, m, rows = self._experiment, self._n, self._m, len(self._experiment.time)
+        pieces = np.zeros((rows, m, TERMS))
+        pieces[:, :, 0] = experiment.resting
+        start = self._model.run(experiment.first(1).points(pieces[:1])).states[0]
+        self._path = Trajectory(np.tile(start, (rows, 1)), pieces)
+        ports = self._model.states + experiment.unknowns + experiment.smooth
+        self._sizes = np.array([abs(port.variable.nominal or 1.0) for port in ports])
+        jacobian = self._first_sight()
+        gains, sensed = identifiability.transfer(
+            jacobian, self._sizes[:n], m, identifiability.frequencies_of(experiment)
+        )
+        force = 1 / np.median(np.linalg.norm(sensed / experiment.spread[:, None], axis=1), axis=0)
+        states = np.abs(gains * force).max(axis=(0, 2))
+        states = np.where(states > 1e-9 * self._sizes[:n], states, np.maximum(self._sizes[:n], np.abs(start)))
+        self._sizes[: n + m] = np.append(states, force)
+        self._first_sizes = self._sizes.copy()
+        derivatives = np.tile(1e3 * force[:, None], MAX_ORDER)
+        self._scales = Scales(experiment.resting, derivatives, 1e2 * states, start, _QUIETEST * experiment.spread)
+        roughness, noise = np.tile(1e-2 * force, (rows, 1)), 1e-2 * experiment.spread
+        self._offset_unseen = identifiability.misses_offset(experiment, jacobian, states)
+        if self._offset_unseen and self._start_state == "free":
+            raise identifiability.unknown_offset(experiment)
+        known = self._start_state == "model" or self._offset_unseen
+        self._prior = Prior(_PILOT_ORDER, roughness, noise, known_start=known)
+
+    def _first_sight(self) -> np.ndarray:
+        """A Jacobian under which the sensors feel every unknown, if need be away from rest, where a valve is shut."""
+        resting, blind = self._path, []
+        for push in (0, 0.1, -0.1, 1, -1, 10, -10, 1e3, -1e3):
+            pieces = resting.pieces.copy()
+            pieces[:, :, 0] += push * self._sizes[self._n : self._n + self._m]
+            self._path = replace(resting, pieces=pieces)
+            try:
+                jacobians = self._jacobians()
+            except RunError:
+                if not push:
+                    raise
+                break
+            if not (names := identifiability.blind_inputs(self._experiment, jacobians, self._sizes[: self._n])):
+                return np.asarray(jacobians.mean(axis=0))
+            blind = blind or names
+        raise identifiability.blindness(self._experiment, blind)
+
+    def _jacobians(self) -> np.ndarray:
+        points = self._path.points(self._experiment)
+        return jacobians_at(self._model, points, spots(len(points.time)), self._sizes)
+
+    def _iterate(self, rough: bool) -> bool:
+        """Returns whether the force has settled."""
+        prior = self._prior if rough else self._posterior.prior
+        share, last_change, accepted = 1.0, np.inf, None
+        for iteration in range(_MAX_ITERATIONS):
+            try:
+                linear = linearise(self._model, self._experiment, self._path, self._sizes)
+            except RunError:
+                # The step went where the FMU is not defined.
+                if accepted is None or share < 0.02:
+                    raise
+                share /= 2
+                self._path = _between(accepted, self._path, 0.5)
+                continue
+            self._smoother = Smoother(linear, self._scales)
+            self._posterior = posterior = self._smoother.tune(prior)
+            if not np.isfinite(posterior.evidence + posterior.states.sum()):
+                return False
+            prior, accepted, target = posterior.prior, self._path, self._smoother.trajectory(posterior)
+            moved = _rms((target.pieces - accepted.pieces) @ (1 / np.arange(1, TERMS + 1)))
+            size, doubt = posterior.force.std(axis=0), _rms(posterior.deviation)
+            change = float((moved / ((0.5 * doubt + 1e-4 * size) if rough else (0.1 * doubt + 1e-6 * size))).max())
+            share = share / 2 if iteration > 1 and change > 0.9 * last_change else min(1.0, 1.5 * share)
+            self._path, last_change = _between(accepted, target, share), change
+            if rough:
+                self._rescale()
+            if (change < 1 and (iteration or not rough)) or share < 0.05:
+                break
+        self._path = target
+        return bool((moved < 3 * doubt + 0.02 * size).all())
+
+    def _rescale(self) -> None:
+        posterior, n = self._posterior, self._n
+        doubt = np.median(posterior.deviation, axis=0)
+        orders = [np.diff(posterior.force - posterior.force.mean(axis=0), order, axis=0) for order in range(MAX_ORDER)]
+        floors = doubt[:, None] * (10 / len(posterior.force)) ** np.arange(MAX_ORDER)
+        derivatives = np.maximum(np.column_stack([_rms(each) for each in orders]), floors)
+        moves = np.abs(self._path.states - self._scales.start).max(axis=0)
+        moves = np.maximum(moves, 1e-3 * self._first_sizes[:n])
+        self._sizes[: n + self._m] = np.append(moves, derivatives[:, 0])
+        self._scales = replace(
+            self._scales, centre=posterior.force.mean(axis=0), derivatives=3 * derivatives, states=2 * moves
+        )
+        self._smoother.scales = self._scales
+
+    def _settle_start(self) -> None:
+        if self._start_state != "auto":
+            return
+        known, free = (self._smoother.tune(replace(self._posterior.prior, known_start=each)) for each in (True, False))
+        if self._offset_unseen:
+            if free.evidence > known.evidence + _CONTRADICTION:
+                raise identifiability.unknown_offset(self._experiment)
+            self._notes.append(
+                "These sensors cannot tell an offset in the force from another start state. The force and its band "
+                "hold only if the log begins in the FMU's start state, which --set changes."
+            )
+        else:
+            # A start that merely fits is not taken as known: the band would then be too narrow.
+            self._posterior = known if known.evidence > free.evidence + _CONTRADICTION / 2 else free
+
+    def _estimate(self) -> Estimate:
+        force, deviation = _at_rows(self._posterior, self._smoother.spreads(self._posterior.prior))
+        jacobian = self._jacobians().mean(axis=0)
+        prior, freedom = self._posterior.prior, float(self._posterior.freedom.sum())
+        return Estimate(force, deviation, self._path, prior, jacobian, self._sizes, freedom, self._notes)
+
+
+def _rms(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.sqrt(np.mean(values**2, axis=0)))
+
+
+def _between(old: Trajectory, new: Trajectory, share: float) -> Trajectory:
+    states, pieces = old.states + share * (new.states - old.states), old.pieces + share * (new.pieces - old.pieces)
+    return replace(new, states=states, pieces=pieces)
+
+
+def _at_rows(posterior: Posterior, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The force and its deviation, allowing for not knowing on which side of a row a jump fell."""
+    force, variance = posterior.force.copy(), posterior.deviation**2
+    shocks, doubts = posterior.shocks * spreads, np.sqrt(np.abs(posterior.shock_variances)) * spreads
+    for index, row, _ in () if posterior.prior.held else posterior.prior.breaks:
+        height, mean, doubt = shocks[row, index, JUMP], shocks[row, index, MEAN], doubts[row, index, MEAN]
+        excess = mean - np.clip(mean, min(0, height), max(0, height))
+        if abs(excess) > 4 * doubt + 2 * abs(height):
+            # An impact between two rows, which share its impulse.
+            force[row : row + 2, index] += excess / 2
+            variance[row : row + 2, index] += (excess / 2) ** 2
+        elif abs(height) > 4 * doubts[row, index, JUMP]:
+            moment, blur = row + 1 - mean / height, max(doubt / abs(height), 1e-3)
+            near = np.arange(max(0, int(moment - 5 * blur)), min(len(force), int(moment + 5 * blur) + 2))
+            passed = ndtr((near - moment) / blur)
+            force[near, index] += height * (passed - (near > row))
+            variance[near, index] += height**2 * passed * (1 - passed)
+    return force, np.sqrt(variance)

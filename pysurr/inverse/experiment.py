@@ -1,0 +1,224 @@
+"""A log, matched to the inputs and outputs of an FMU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from cosim.errors import InputError, unknown_name
+from cosim.files import PathLike, writable
+from cosim.fmu.batched.host import Points
+from cosim.fmu.batched.model import BatchedModel, names_of, start_of
+from cosim.fmu.description import Unit
+from cosim.signals.read import read_table, select_columns
+from cosim.signals.table import Table
+from cosim.system.names import Port
+from cosim.system.system import Value
+from cosim.system.units import conversion
+from pysurr.sampling.logs import resampled
+from pysurr.surrogates import definition
+from pysurr.validation.metrics import rmse
+
+Interpolation = Literal["linear", "hold", "smooth"]
+
+MIN_ROWS = 12
+MAX_ROWS = 5_000_000
+_SPLINE_DEGREE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """Arrays have a row for each time, and are in the FMU's units."""
+
+    fmu: Path
+    values: Mapping[str, Value]
+    unknowns: list[Port]
+    smooth: list[Port]
+    """The known inputs that are real and continuous."""
+    held: list[Port]
+    """The other known inputs."""
+    sensors: list[Port]
+    time: np.ndarray
+    smooth_inputs: np.ndarray
+    held_inputs: np.ndarray
+    measured: np.ndarray
+    """NaN where nothing was measured."""
+    logged: np.ndarray
+    """Which of the rows the log itself has."""
+    resting: np.ndarray
+    """The start values of the unknowns."""
+
+    @property
+    def step(self) -> float:
+        """The usual time between rows."""
+        steps = np.diff(self.time)
+        steps = steps[steps > 0]
+        return float(max(np.median(steps), steps[steps <= np.quantile(steps, 0.9)].mean()))
+
+    @property
+    def spread(self) -> np.ndarray:
+        """A size for each sensor's signal, which is never 0."""
+        deviation, size = np.nanstd(self.measured, axis=0), np.nanmax(np.abs(self.measured), axis=0)
+        return np.where(deviation > 1e-10 * size, deviation, np.where(size > 0, 1e-3 * size, 1e-6))
+
+    @property
+    def has_distinct_times(self) -> bool:
+        return bool(np.diff(self.time).all())
+
+    def misfit(self, outputs: np.ndarray) -> np.ndarray:
+        """Each sensor's RMS difference from the measurement, over its spread."""
+        present = np.isfinite(self.measured)
+        return np.asarray(
+            rmse(np.where(present, outputs - self.measured, 0)) / present.mean(axis=0) ** 0.5 / self.spread
+        )
+
+    def table(self, outputs: np.ndarray) -> Table:
+        """The sensors' signals at the log's own times."""
+        columns = {port.name: column for port, column in zip(self.sensors, outputs[self.logged].T, strict=True)}
+        units = {port.name: port.variable.unit.name for port in self.sensors if port.variable.unit}
+        return Table(self.time[self.logged], columns, units)
+
+    def model(self) -> BatchedModel:
+        """Its smooth inputs are the unknowns and then the known ones."""
+        return BatchedModel(self.fmu, self.values, self.unknowns + self.smooth, self.held, self.sensors)
+
+    def points(self, unknown: np.ndarray | None = None, interpolation: Interpolation = "linear") -> Points:
+        """All inputs, given the polynomial pieces of the unknown ones."""
+        parts = [] if unknown is None else [unknown]
+        parts.append(_pieces(self.time, self.smooth_inputs, interpolation))
+        terms = max(part.shape[2] for part in parts)
+        pieces = np.hstack([np.pad(part, ((0, 0), (0, 0), (0, terms - part.shape[2]))) for part in parts])
+        return Points(self.time, pieces, self.held_inputs)
+
+    def first(self, rows: int) -> "Experiment":
+        arrays = ("time", "smooth_inputs", "held_inputs", "measured", "logged")
+        return replace(self, **{name: getattr(self, name)[:rows] for name in arrays})
+
+    def with_gaps_filled(self) -> "Experiment":
+        """With rows of no measurement in long intervals, so that an unknown input is free to vary there too."""
+        steps = np.diff(self.time)
+        parts = np.where(steps > 1.75 * self.step, np.round(steps / self.step), 1)
+        if parts.sum() > 5 * len(steps) + 10_000:
+            raise InputError(
+                f"The log pauses for {steps.max():.6g} s at t = {self.time[steps.argmax()]:.9g} s, far longer than "
+                "it measures. Split it there, and recover each part by itself."
+            )
+        places, rows = np.append(0, np.cumsum(parts)).astype(int), np.arange(len(self.time))
+        position = np.interp(np.arange(places[-1] + 1), places, rows)
+        measured = np.full((len(position), len(self.sensors)), np.nan)
+        measured[places] = self.measured
+        between = [np.interp(position, rows, column) for column in self.smooth_inputs.T]
+        return replace(
+            self,
+            time=np.interp(position, rows, self.time),
+            smooth_inputs=np.reshape(between, (len(self.smooth), len(position))).T,
+            held_inputs=self.held_inputs[position.astype(int)],
+            measured=measured,
+            logged=np.isin(np.arange(len(position)), places),
+        )
+
+
+def _pieces(time: np.ndarray, values: np.ndarray, interpolation: Interpolation) -> np.ndarray:
+    if interpolation == "hold" or not values.size:
+        return values[:, :, None]
+    if interpolation == "linear":
+        return np.stack([values, np.diff(values, axis=0, append=values[-1:])], axis=2)
+    spline, steps = make_interp_spline(time, values, k=_SPLINE_DEGREE), np.diff(time, append=time[-1])[:, None]
+    factorials = np.cumprod([1, *range(1, _SPLINE_DEGREE + 1)])
+    return np.stack([spline(time, power) * steps**power / each for power, each in enumerate(factorials)], axis=2)
+
+
+def described(port: Port) -> definition.Port:
+    """A variable, or one element of an array, as surrogates and reports name it."""
+    return replace(definition.Port.of(replace(port.variable, start=None)), name=port.name)
+
+
+def destinations(wanted: Sequence[PathLike | None], source: Table | PathLike, fmu: PathLike) -> list[Path]:
+    """Check before the work that each file can be written, and replaces neither an input nor another of them."""
+    read = [fmu] if isinstance(source, Table) else [fmu, source]
+    paths = [writable(path, *read) for path in wanted if path is not None]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError(f"Two results would go to the same file ({', '.join(map(str, paths))}). Give each its own.")
+    return paths
+
+
+def read_experiment(
+    source: Table | PathLike, fmu: PathLike, values: Mapping[str, Value], unknown: Sequence[str] = ()
+) -> Experiment:
+    """Columns are matched by name. A column of an `unknown` input is ignored."""
+    names = names_of(fmu, values)
+    inputs, outputs = names.with_causality("input"), names.with_causality("output")
+    unknowns: list[Port] = []
+    for name in unknown:
+        found = [port for port in inputs if name in (port.name, port.variable.name)]
+        if not found:
+            raise unknown_name("input", name, [port.name for port in inputs], str(fmu))
+        if not _is_smooth(found[0]):
+            raise InputError(f"'{name}' is not a continuous real input, so it cannot be recovered. Name one that is.")
+        if name in values:
+            raise InputError(f"'{name}' is both unknown and set to a value. Leave out one of the two.")
+        unknowns += [port for port in found if port not in unknowns]
+    known = [port for port in inputs if port not in unknowns and port.variable.type != "String"]
+    outputs = [port for port in outputs if port.variable.is_real]
+    where = "The table" if isinstance(source, Table) else str(source)
+    table = _signals(source, known + outputs, where)
+    known, sensors = ([port for port in ports if port.name in table.columns] for ports in (known, outputs))
+    if not sensors:
+        listed = ", ".join(port.name for port in outputs[:12]) or "it has none"
+        raise InputError(f"{where} has no column named after a real output of {fmu} ({listed}). Rename its columns.")
+    for port in known:
+        if port.name in values:
+            raise InputError(f"'{port.name}' is both a column of the log and set to a value. Leave out one of the two.")
+    smooth, held = [port for port in known if _is_smooth(port)], [port for port in known if not _is_smooth(port)]
+    filled = {
+        port.name: np.where(np.isnan(table[port.name]), resampled(table, port.name, table.time, port in held), column)
+        for port in known
+        for column in [table[port.name]]
+    }
+    smooth_inputs, held_inputs = (
+        Table(table.time, filled).matrix([port.name for port in ports]) for ports in (smooth, held)
+    )
+    return Experiment(
+        fmu=Path(fmu),
+        values=values,
+        unknowns=unknowns,
+        smooth=smooth,
+        held=held,
+        sensors=sensors,
+        time=table.time,
+        smooth_inputs=smooth_inputs,
+        held_inputs=held_inputs,
+        measured=np.ascontiguousarray(table.matrix([port.name for port in sensors])),
+        logged=np.ones(len(table), bool),
+        resting=np.array([start_of(names.setups[0], port.variable)[port.element] for port in unknowns]),
+    )
+
+
+def _is_smooth(port: Port) -> bool:
+    return port.variable.is_real and port.variable.variability == "continuous"
+
+
+def _signals(source: Table | PathLike, ports: Sequence[Port], where: str) -> Table:
+    """The columns that there are for these ports, in the ports' units, with NaN for what is missing."""
+    wanted = [port.name for port in ports]
+    table = source if isinstance(source, Table) else read_table(source, needed=wanted, keep_gaps=True)
+    table, time = select_columns(table, wanted), np.asarray(table.time, float)
+    if not np.isfinite(time).all() or (np.diff(time) < 0).any():
+        raise InputError(f"{where} has times that are missing or run backwards. Sort its rows by time.")
+    if not MIN_ROWS <= len(np.unique(time)) <= MAX_ROWS:
+        raise InputError(f"{where} has {len(np.unique(time))} times. Give from {MIN_ROWS} to {MAX_ROWS}.")
+    columns = {}
+    for port in (port for port in ports if port.name in table.columns):
+        column = np.asarray(table[port.name])
+        if column.dtype.kind not in "fiub" or np.isfinite(column).sum() < MIN_ROWS // 2:
+            raise InputError(f"{where} has too few numbers in its column '{port.name}'. Fill it or remove it.")
+        unit = Unit(table.units[port.name]) if port.name in table.units else None
+        try:
+            gain, offset = conversion(unit, port.variable.unit, port.variable.relative)
+        except InputError as error:
+            raise InputError(f"{where}, column '{port.name}': {error} Correct the unit in its header.") from None
+        columns[port.name] = np.where(np.isfinite(column), gain * column + offset, np.nan)
+    return Table(time, columns)

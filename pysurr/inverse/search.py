@@ -1,0 +1,178 @@
+"""Lets the data choose the prior: how smooth the force is, where it breaks, and where it grows rougher or calmer.
+
+Every choice is by evidence, less a price for each place that was picked out of all rows.
+"""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from pysurr.inverse.smoother import MAX_ORDER, ROUGHNESS, Break, Posterior, Prior, Smoother
+
+_REACH = 300
+"""The fewest rows on each side by which a break is judged."""
+_STRONG_SCORE = 25.0
+_LOOKAHEAD = 3
+"""Breaks to try on without gain: the roughness only falls, and with it the price is earned, once all are found."""
+_FEW_DEGREES = 120
+_MAX_ROUNDS = 30
+
+
+def worth(posterior: Posterior) -> float:
+    prior = posterior.prior
+    places = len(prior.breaks) + 1.5 * len(prior.cuts)
+    return posterior.evidence - _price(posterior) * places - 2 * bool(prior.corner)
+
+
+def _price(posterior: Posterior) -> float:
+    return math.log(posterior.force.size)
+
+
+def _bandwidth(posterior: Posterior) -> np.ndarray:
+    """Up to which frequency each force is resolved, in radians per step."""
+    return np.pi * np.maximum(posterior.freedom.sum(axis=0), 1) / len(posterior.force)
+
+
+def _with_order(smoother: Smoother, known: Posterior, order: int) -> Posterior:
+    change = _bandwidth(known) ** (order - known.prior.order)
+    return smoother.tune(replace(known.prior, order=order, roughness=known.prior.roughness * change))
+
+
+def choose_prior(smoother: Smoother, pilot: Posterior) -> Posterior:
+    best = plainest = pilot
+    for orders in (range(pilot.prior.order, MAX_ORDER + 1), range(pilot.prior.order - 1, 0, -1)):
+        plain, previous = pilot, -math.inf
+        for order in orders:
+            plain = _with_order(smoother, plain, order)
+            broken = _with_breaks(smoother, plain)
+            plainest, best = max(plainest, plain, key=worth), max(best, broken, key=worth)
+            if order > pilot.prior.order and worth(broken) < previous - 2 * _price(best):
+                break
+            previous = worth(broken)
+    rivals = [_refined(smoother, each) for each in ([best] if best is plainest else [best, plainest])]
+    best = max(rivals, key=worth)
+    held = smoother.tune(replace(best.prior, held=True), passes=6)
+    # Only a log that was simulated with held inputs can show this, and it does so plainly.
+    return smoother.tune(held.prior) if held.evidence > best.evidence + 20 + 0.2 * smoother.rows else best
+
+
+def _refined(smoother: Smoother, best: Posterior) -> Posterior:
+    best = _with_cuts(smoother, _with_corner(smoother, best))
+    while (best.prior.corner or best.prior.cuts) and best.prior.order < MAX_ORDER:
+        smoother_still = _with_corner(smoother, _with_order(smoother, best, best.prior.order + 1))
+        if worth(smoother_still) <= worth(best):
+            break
+        best = smoother_still
+    return best
+
+
+def _with_corner(smoother: Smoother, plain: Posterior) -> Posterior:
+    best = trial = plain
+    corner = plain.prior.corner / 1.5 or float(_bandwidth(plain).min()) / 8
+    while corner < 2.5:
+        previous, trial = trial, smoother.tune(replace(trial.prior, corner=corner), passes=4)
+        best, corner = max(best, trial, key=worth), 1.35 * corner
+        if previous is not plain and trial.evidence < previous.evidence - 1:
+            break
+    return smoother.tune(best.prior) if best is not plain else plain
+
+
+def _with_cuts(smoother: Smoother, best: Posterior) -> Posterior:
+    """Binary segmentation of the roughness."""
+    trial, misses = best, 0
+    for _ in range(8):
+        new, freedom = [], trial.freedom
+        for force in range(smoother.forces):
+            edges = [0, *sorted(row for each, row in trial.prior.cuts if each == force), smoother.rows]
+            for first, end in pairwise(edges):
+                row, gain = _best_cut(trial.shocks[first:end, force, ROUGHNESS] ** 2, freedom[first:end, force])
+                if gain > 0.5 * _price(best):
+                    new.append((force, first + row))
+        if not new:
+            break
+        trial = smoother.tune(replace(trial.prior, cuts=(*trial.prior.cuts, *new)))
+        best, misses = (trial, 0) if worth(trial) > worth(best) else (best, misses + 1)
+        if misses == 2:
+            break
+    return best
+
+
+def _best_cut(squares: np.ndarray, freedom: np.ndarray) -> tuple[int, float]:
+    def fit(total: np.ndarray, used: np.ndarray) -> np.ndarray:
+        return np.asarray(-used / 2 * np.log((total + 1e-2) / (used + 1e-2)))
+
+    total, used = np.cumsum(squares), np.cumsum(freedom)
+    gains = (fit(total, used) + fit(total[-1] - total, used[-1] - used) - fit(total[-1], used[-1]))[:-1]
+    return (int(gains.argmax()) + 1, float(gains.max())) if len(gains) > 3 else (0, 0.0)
+
+
+def _with_breaks(smoother: Smoother, plain: Posterior) -> Posterior:
+    best, trial, misses = plain, plain, 0
+    for _ in range(_MAX_ROUNDS):
+        few = trial.freedom.sum() < _FEW_DEGREES * smoother.forces
+        prior, refusals = trial.prior, 0
+        for force, row in _candidates(trial):
+            placed, gain = _placed(smoother, trial, prior, Break(force, row, True))
+            if gain > _price(trial) or (few and prior is trial.prior):
+                prior = replace(prior, breaks=(*prior.breaks, placed))
+            elif (refusals := refusals + 1) > 2:
+                break
+        if prior is trial.prior or len(prior.breaks) > smoother.rows / 15:
+            break
+        trial = smoother.tune(prior, passes=6)
+        if len(prior.breaks) <= 12 and worth(trial) > worth(best):
+            trial = _reviewed(smoother, trial, prune=False)
+        best, misses = (trial, 0) if worth(trial) > worth(best) else (best, misses + 1)
+        if misses >= (_LOOKAHEAD if few else 1):
+            break
+    return max(best, _reviewed(smoother, best, prune=True), key=worth) if best.prior.breaks else best
+
+
+def _candidates(posterior: Posterior) -> list[tuple[int, int]]:
+    """The highest score, and other strong ones that stand apart."""
+    scores = posterior.scores.copy()
+    scores[[0, -2, -1]] = 0
+    for force, row, _ in posterior.prior.breaks:
+        scores[row, force] = 0
+    apart = 2 * math.ceil(min(4 * np.pi / _bandwidth(posterior).min(), len(scores))) + 9
+    peaks = scores == maximum_filter1d(scores.max(axis=1), apart)[:, None]
+    rows, forces = np.nonzero(peaks & (scores >= min(scores.max(), max(_STRONG_SCORE, 0.1 * scores.max()))))
+    order = np.argsort(-scores[rows, forces])[: len(scores) // 15 + 1]
+    return list(zip(forces[order].tolist(), rows[order].tolist(), strict=True))
+
+
+def _placed(smoother: Smoother, near: Posterior, prior: Prior, guess: Break) -> tuple[Break, float]:
+    """The best break near a guess, and how much evidence it adds to the prior."""
+    reach = _REACH * max(1, round(0.05 / float(_bandwidth(near).min())))
+    rows = slice(max(0, guess.row - reach), min(smoother.rows, guess.row + reach))
+    rows = rows if smoother.rows > 3 * reach else slice(0, smoother.rows)
+    others = tuple(each for each in prior.breaks if rows.start <= each.row < rows.stop)
+    tried: dict[Break, float] = {}
+
+    def evidence(trial: Break) -> float:
+        if trial not in tried:
+            allowed = rows.start <= trial.row < rows.stop - 1 and all(trial[:2] != each[:2] for each in others)
+            broken = replace(prior, breaks=(*others, trial))
+            tried[trial] = smoother.evidence(broken, rows, near) if allowed else -math.inf
+        return tried[trial]
+
+    best, stride = max(guess, guess._replace(jumps=not guess.jumps), key=evidence), 1
+    while stride:
+        moved = max(best, *(best._replace(row=best.row + way * stride) for way in (-1, 1)), key=evidence)
+        best, stride = moved, stride // 2 if moved == best else 2 * stride
+    best = max(best, best._replace(jumps=not best.jumps), key=evidence)
+    return best, evidence(best) - smoother.evidence(replace(prior, breaks=others), rows, near)
+
+
+def _reviewed(smoother: Smoother, posterior: Posterior, prune: bool) -> Posterior:
+    """Each break placed anew, given the others."""
+    prior = posterior.prior
+    for old in posterior.prior.breaks:
+        prior = replace(prior, breaks=tuple(each for each in prior.breaks if each != old))
+        placed, gain = _placed(smoother, posterior, prior, old)
+        if gain > _price(posterior) or not prune:
+            prior = replace(prior, breaks=(*prior.breaks, placed))
+    return smoother.tune(prior)
