@@ -32,6 +32,14 @@ class Run:
         return Run(self.inputs[first:end], self.outputs[first:end], self.parameters)
 
 
+def move_together(runs: Sequence[Run]) -> bool:
+    """Whether some input is constant or a fixed combination of the others."""
+    inputs = np.concatenate([run.inputs for run in runs])
+    if not np.ptp(inputs, axis=0).all():
+        return True
+    return bool(np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(inputs, rowvar=False)))[0] < 1e-9)
+
+
 def input_table(ports: Sequence[Port], rows: np.ndarray, step: float, start: float = 0.0, prefix: str = "") -> Table:
     """The table that gives each port its value of row k at `start + k·step`."""
     time = start + step * np.arange(len(rows))

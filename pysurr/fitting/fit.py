@@ -100,11 +100,7 @@ def fit(
             raise InputError(f"The surrogate is an FMU, so its name must end in .fmu, unlike {output}.")
         fmu = writable(output, *recipe.files)
         report = writable(fmu.with_suffix(".report.html"), *recipe.files)
-    subject: Subject
-    if recipe.of_fmu:
-        subject = Simulated(recipe, lambda: clock.until(0.3)() > 0, progress)
-    else:
-        subject = Measured(recipe, progress)
+    subject: Subject = Simulated(recipe, clock.until(0.3), progress) if recipe.of_fmu else Measured(recipe, progress)
 
     with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
         bench = _Bench(subject, recipe, Path(scratch))

@@ -23,6 +23,7 @@ _GOOD_ENOUGH = 0.01
 _MARGIN = 0.7
 """The share of the tolerance that is aimed at, since the held-out signals are not those that choose."""
 _NEARLY_EQUAL = 1.05
+_LEAST_LINEAR_SECONDS = 15
 _SHARES = {"polynomial": 0.25, "neural": 1.0}
 """The families that follow the linear one by default, and how much of the remaining time each may take."""
 _NEURAL_HANDICAP = 1.15
@@ -118,6 +119,8 @@ class Search:
         self.progress("Fitting the linear family", None)
         # What is good enough in open loop need not be in a scenario, and a few more states cost little.
         target = None if self.subject.scenarios or self.subject.problem.fed_back else self.target
+        # However long the sampling took, it is wasted unless this cheap fit gets to its end.
+        end = max(end, (self.budget.spent + _LEAST_LINEAR_SECONDS) / self.budget.seconds)
         linear = identify(self.subject.problem, target, self.budget.until(end))
         self.candidates = [Candidate(linear.surrogate, "linear", 1, self.score(linear.surrogate), self.budget.spent)]
         return linear

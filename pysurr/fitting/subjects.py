@@ -14,11 +14,11 @@ from cosim.system.load import load_system
 from cosim.system.system import System
 from pysurr.fitting.problem import Problem
 from pysurr.fitting.recipe import Recipe
-from pysurr.runs import Run
+from pysurr.runs import Run, move_together
 from pysurr.sampling import logs, probe
 from pysurr.sampling.campaign import Campaign, default_folder
 from pysurr.sampling.design import Sampler
-from pysurr.sampling.plant import Experiment, Range, plant_of
+from pysurr.sampling.plant import Range, plant_of
 from pysurr.surrogates.definition import Port, Surrogate, names
 from pysurr.validation.cases import Case
 from pysurr.validation.free_run import free_run
@@ -73,7 +73,10 @@ def _repeated(runs: Sequence[Run], rows: int) -> np.ndarray:
 class Simulated:
     """An FMU. A few runs come first, which are all that a linear one needs."""
 
-    def __init__(self, recipe: Recipe, in_time: InTime, progress: Progress) -> None:
+    def __init__(self, recipe: Recipe, seconds_left: Callable[[], float], progress: Progress) -> None:
+        def in_time() -> bool:
+            return seconds_left() > 0
+
         self.recipe, wanted = recipe, recipe.sampling
         description = describe(recipe.source[0])
         scenario = (wanted.scenario, load_system(wanted.scenario)) if wanted.scenario else None
@@ -92,15 +95,15 @@ class Simulated:
                 Case.of_scenario(path, description, self.inputs, self.outputs, self.parameters, fixed)
             )
 
-        timing = probe.find_timing(plant, self.campaign, recipe.step, recipe.duration, wanted.bandwidth, in_time)
+        timing = probe.find_timing(plant, self.campaign, recipe.step, recipe.duration, wanted.bandwidth, seconds_left)
         self.sampler = sampler = Sampler(plant, self.campaign, timing, wanted.shapes, recipe.seed)
         own = [
             [self._signals(path, timing.step) for path in paths]
             for paths in (wanted.signals, recipe.validation.signals)
         ]
-        self.test = sampler.sample("test", 4, 1, in_time) + sampler.replay("test", own[1])
-        validation = sampler.sample("validation", 4, 1, in_time)
-        training = sampler.replay("training", own[0]) + sampler.sample("training", wanted.runs or 8, 2, in_time)
+        first = sampler.sample({"training": wanted.runs or 8, "validation": 4, "test": 4}, in_time, needed=True)
+        training, validation = first["training"] + sampler.replay("training", own[0]), first["validation"]
+        self.test = first["test"] + sampler.replay("test", own[1])
         if not np.ptp(np.concatenate([run.outputs for run in training]), axis=0).any():
             raise RunError(
                 f"The outputs of {description.path.name} stay constant in all runs. "
@@ -108,6 +111,10 @@ class Simulated:
             )
         self.alone = plant.alone(training)
         self.added: list[Run] = []
+        if plant.fed_back and recipe.family != "narx" and move_together(training):
+            # The scenario never tries the other combinations of the inputs, yet they are inside the envelope.
+            apart = sampler.shaken(self.alone, (training * 8)[:8])
+            training, validation = training + apart[2:], validation + apart[:2]
         idle, rest_inputs = probe.find_start(self.alone, self.campaign, timing, training)
         self.problem = Problem(
             step=timing.step,
@@ -155,21 +162,19 @@ class Simulated:
     def widen(self, in_time: InTime) -> bool:
         sampler, problem = self.sampler, self.problem
         count = self.recipe.sampling.runs or min(32 + 8 * len(self.plant.channels) + 16 * len(self.plant.varied), 128)
-        training, validation = list(problem.training), list(problem.validation)
-        # In rounds, so that all three sets have grown when time runs out.
-        while (missing := count - len(training)) > 0 and in_time():
-            training += (new := sampler.sample("training", min(missing, 16), 0, in_time))
-            validation += sampler.sample("validation", 2 * (len(validation) < 12), 0, in_time)
-            self.test += sampler.sample("test", 2 * (len(self.test) < 12), 0, in_time)
-            if not new:
-                break
-        self.problem = replace(problem, training=training, validation=validation)
-        return len(training) > len(problem.training)
+        more = sampler.sample({"training": max(count - len(problem.training), 0), "validation": 6, "test": 6}, in_time)
+        self.test += more["test"]
+        self.problem = replace(
+            problem,
+            training=[*problem.training, *more["training"]],
+            validation=[*problem.validation, *more["validation"]],
+        )
+        return any(more.values())
 
     def more_runs(self, surrogate: Surrogate, in_time: InTime) -> Sequence[Run]:
         if not in_time():
             return ()
-        runs = [*self.problem.training, *self.added]
+        runs = [run for run in [*self.problem.training, *self.added] if self.sampler.made(run)]
         sizes = self.problem.output_scale.spread
         errors = [(rmse(free_run(surrogate, run, self.problem.step) - run.outputs) / sizes).max() for run in runs]
         new = self.sampler.like([runs[at] for at in np.argsort(errors)[-_ADDED_RUNS:]], in_time)
@@ -183,11 +188,12 @@ class Simulated:
         return seen | driven | {port.name: self.alone.varied[port.name] for port in self.parameters}
 
     def long_system(self, times: int) -> System:
-        return self.sampler.system_of(self.problem.validation, times * (self.sampler.timing.rows - 1) + 1)
+        runs = list(filter(self.sampler.made, self.problem.validation))
+        return self.sampler.system_of(runs, times * (self.sampler.timing.rows - 1) + 1)
 
     def lone_system(self, rows: int) -> System:
-        values = dict(zip(names(self.parameters), self.test[0].parameters.tolist(), strict=True))
-        return self.alone.system_for(Experiment(self.problem.step, _repeated(self.test, rows), values))
+        run = replace(self.test[0], inputs=_repeated(self.test, rows))
+        return self.alone.system_for(self.alone.replay(run, self.problem.step))
 
     def facts(self) -> dict[str, Any]:
         timing, description, problem = self.sampler.timing, self.plant.description, self.problem
@@ -234,6 +240,11 @@ class Measured:
             for run in logs.runs_of(logs.read_signals(path, ports), len(self.inputs), read.step, path)
         ]
         self.split = split = logs.split(read.runs, tests)
+        if move_together(split.joined):
+            raise InputError(
+                "In the logs, an input is constant or follows from the others, so its effect cannot be told apart. "
+                f"Name fewer than {', '.join(names(self.inputs))} with --input."
+            )
         self.problem = Problem(
             step=read.step,
             inputs=tuple(names(self.inputs)),

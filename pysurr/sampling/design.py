@@ -1,6 +1,6 @@
 """Decides which experiments to run, and turns their results into runs to train, choose and test on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -10,7 +10,7 @@ from cosim.errors import RunError
 from cosim.system.system import System
 from pysurr.runs import Run
 from pysurr.sampling.campaign import Campaign, Result
-from pysurr.sampling.excitation import excite
+from pysurr.sampling.excitation import Channel, excite
 from pysurr.sampling.plant import Experiment, Plant
 from pysurr.sampling.probe import Timing
 from pysurr.surrogates.definition import names
@@ -34,14 +34,26 @@ class Sampler:
     _drawn: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_STREAMS, 0), init=False)
     _origins: dict[Run, Experiment] = field(default_factory=dict, init=False)
 
-    def sample(self, role: Role, count: int, at_least: int, in_time: Callable[[], bool]) -> list[Run]:
-        """`count` new runs, or `at_least` so many when time is up. Failed ones are replaced, a few times over."""
-        runs: list[Run] = []
+    def sample(
+        self, counts: Mapping[Role, int], in_time: Callable[[], bool], needed: bool = False
+    ) -> dict[Role, list[Run]]:
+        """So many new runs for each role. Failed ones are replaced, a few times over.
+
+        When time is up, all roles fall short alike; but if they are `needed`, none is left without a run.
+        """
+        runs: dict[Role, list[Run]] = {role: [] for role in counts}
         for _ in range(4):
-            if len(runs) < (count if in_time() else at_least):
-                wanted = [self._experiment(role) for _ in range(count - len(runs))]
-                runs += self._runs(wanted, f"Simulating {role} runs", at_least - len(runs), in_time)
-        if len(runs) < at_least:
+            missing = {role: count - len(runs[role]) for role, count in counts.items()}
+            places = sorted(
+                (bool(runs[role]), at / count, role) for role, count in missing.items() for at in range(count)
+            )
+            roles = [role for _, _, role in places]
+            at_least = needed * sum(not each for each in runs.values())
+            if roles and (at_least or in_time()):
+                wanted = [self._experiment(role) for role in roles]
+                for role, run in zip(roles, self._runs(wanted, "Simulating the FMU", at_least, in_time), strict=False):
+                    runs[role] += [run] if run else []
+        if needed and not all(runs.values()):
             raise RunError(
                 f"{len(self.failures)} runs of {self.plant.description.path.name} failed, which leaves too few. "
                 f"Narrow the input ranges, or shorten --duration. The first: {self.failures[0]}"
@@ -52,7 +64,8 @@ class Sampler:
         """Runs on the user's own signals, each with a few sets of the varied values."""
         repeats = 3 if self.plant.varied else 1
         wanted = [replace(self._experiment(role), inputs=inputs) for inputs in signals for _ in range(repeats)]
-        return self._usable(self.campaign.results(self.plant, wanted, f"Simulating {role} runs")) if wanted else []
+        results = self.campaign.results(self.plant, wanted, "Simulating your signals") if wanted else []
+        return list(filter(None, map(self._usable, results)))
 
     def like(self, runs: Sequence[Run], in_time: Callable[[], bool]) -> list[Run]:
         """A new run for each given one: its signals moved in time and partly new, its varied values nearby."""
@@ -66,7 +79,25 @@ class Sampler:
             inputs = np.where(whole, kept, 0.8 * kept + 0.2 * new.inputs)
             values = {name: 0.8 * old.values[name] + 0.2 * value for name, value in new.values.items()}
             wanted.append(Experiment(old.step, inputs, values))
-        return self._runs(wanted, "Adding runs where the surrogate is worst", 0, in_time)
+        return list(filter(None, self._runs(wanted, "Adding runs where the surrogate is worst", 0, in_time)))
+
+    def shaken(self, alone: Plant, runs: Sequence[Run]) -> list[Run]:
+        """Replays the starts of closed-loop runs in open loop, with each input disturbed on its own."""
+        wanted = []
+        for index, run in enumerate(runs):
+            random = np.random.default_rng([self.seed, len(_STREAMS), index])
+            rows = max(len(run) // 5, min(len(run), 100))
+            reach = [Channel(each.name, -0.1, 0.1, 0) for each in alone.channels]
+            shake = excite(
+                random, reach, ["steps"] * len(reach), rows, 5 * self.timing.bandwidth * self.timing.step, True
+            )
+            shake *= [0 if each.whole else each.high - each.low for each in alone.channels]
+            wanted.append(alone.replay(replace(run, inputs=run.inputs[:rows] + shake), self.timing.step))
+        results = self.campaign.results(alone, wanted, "Simulating the FMU")
+        return [result.run for result in results if result.run and not result.failure]
+
+    def made(self, run: Run) -> bool:
+        return run in self._origins
 
     def system_of(self, runs: Sequence[Run], rows: int | None = None) -> System:
         """What made the first of the runs; with `rows`, their signals end to end, repeated up to that length."""
@@ -102,7 +133,7 @@ class Sampler:
 
     def _runs(
         self, wanted: Sequence[Experiment], activity: str, at_least: int, in_time: Callable[[], bool]
-    ) -> list[Run]:
+    ) -> list[Run | None]:
         results = self.campaign.results(
             self.plant, wanted, activity, lambda started: started >= at_least and not in_time()
         )
@@ -113,7 +144,7 @@ class Sampler:
             again = self.campaign.results(self.plant, [self._turned(results[at]) for at in leaving], activity)
             for at, result in zip(leaving, again, strict=True):
                 results[at] = result
-        return self._usable(results)
+        return list(map(self._usable, results))
 
     def _exit(self, result: Result) -> int | None:
         """The first row at which an output is outside its limits."""
@@ -140,15 +171,15 @@ class Sampler:
         inputs[first:] = np.where(guilty, np.clip(2 * idle - inputs[first:], low, high), inputs[first:])
         return replace(result.experiment, inputs=inputs)
 
-    def _usable(self, results: Sequence[Result]) -> list[Run]:
-        runs = []
-        for result in results:
-            row = self._exit(result)
-            if row is None and result.failure:
-                self.failures.append(result.failure)
-            elif row is not None and row < _SHORTEST_RUN:
-                self.failures.append(f"An output was outside its limits after {row * self.timing.step:g} s.")
-            elif result.run:
-                runs.append(result.run.part(0, row or len(result.run)))
-                self._origins[runs[-1]] = result.experiment
-        return runs
+    def _usable(self, result: Result) -> Run | None:
+        """Up to where it left the limits. A run that failed inside them is noted and left out."""
+        row = self._exit(result)
+        if row is not None and row < _SHORTEST_RUN:
+            self.failures.append(f"An output was outside its limits after {row * self.timing.step:g} s.")
+        elif result.run and (row or not result.failure):
+            run = result.run.part(0, row or len(result.run))
+            self._origins[run] = result.experiment
+            return run
+        else:
+            self.failures.append(result.failure or "")
+        return None

@@ -36,7 +36,7 @@ def ramps(random: np.random.Generator, rows: int, highest: float) -> np.ndarray:
 
 
 def multisine(random: np.random.Generator, rows: int, highest: float) -> np.ndarray:
-    top = max(3, round(float(_log_uniform(random, highest / 10, highest)) * rows))
+    top = max(3, round(float(_log_uniform(random, min(highest / 10, 10 / rows), highest)) * rows))
     lines = np.arange(1, min(top, rows // 2) + 1)
     spectrum = lines ** -random.uniform(0, 0.7) * np.exp(2j * np.pi * random.random(len(lines)))
     signal = np.fft.irfft(np.r_[0, spectrum], rows)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cosim.errors import InputError, unknown_name
+from cosim.files import PathLike
 from cosim.fmu.description import Unit
 from cosim.signals.read import match_columns, read_table, select_columns
 from cosim.signals.table import Table
@@ -38,7 +39,7 @@ class Split:
     warm_up: int
 
 
-def read_signals(path: Path, ports: Sequence[Port], required: bool = True) -> Table:
+def read_signals(path: PathLike, ports: Sequence[Port], required: bool = True) -> Table:
     """The columns for these ports, under their names and in their units, with NaN in empty cells."""
     wanted = [port.name for port in ports]
     table = read_table(path, needed=wanted, keep_gaps=True)
@@ -75,7 +76,8 @@ def read_logs(paths: Sequence[Path], inputs: Sequence[str], outputs: Sequence[st
                 f"Say which columns of {paths[0]} the surrogate is to reproduce, with --output NAME. "
                 f"Its columns are: {', '.join(numeric[:20])}."
             )
-        inputs = [name for name in numeric if name not in match_columns(first, outputs).values()]
+        taken = match_columns(first, outputs).values()
+        inputs = [name for name in numeric if name not in taken and (len(paths) > 1 or np.nanstd(first[name]) > 0)]
         if not inputs:
             raise InputError(f"{paths[0]} has no column left to be an input. Add the signals that drove the system.")
     if both := set(inputs) & set(outputs):

@@ -69,6 +69,10 @@ class Plant:
         values = {self.path(port.name): port.start for port in self.parameters}
         return Experiment(step, np.tile([channel.idle for channel in self.channels], (rows, 1)), values)
 
+    def replay(self, run: Run, step: float) -> Experiment:
+        """For a plant that is `alone`."""
+        return Experiment(step, run.inputs, dict(zip(names(self.parameters), run.parameters.tolist(), strict=True)))
+
     def system_for(self, experiment: Experiment) -> System:
         system = self.system.copy()
         ports = {port.name: port for port in self.inputs}

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cosim.errors import InputError, RunError
+from cosim.fmu.description import Description
 from pysurr.runs import Run
 from pysurr.sampling.campaign import Campaign
-from pysurr.sampling.plant import Experiment, Plant
-from pysurr.surrogates.definition import names
+from pysurr.sampling.plant import Plant
 
 MAX_ROWS = 2_000_000
 _PROBE_ROWS = 500
-_MOST_CHOSEN_ROWS = 10_000
+_WIDENINGS, _CLOSINGS = 6, 3
+_MOST_CHOSEN_ROWS = 12_000
 _ACTIVITY = "Probing the FMU"
 
 
@@ -39,6 +40,10 @@ class _Look:
     rise: float
     """The time in which the fastest output would cross its range at its steepest."""
 
+    @property
+    def resolved(self) -> bool:
+        return self.rise >= 3 * self.step
+
 
 def _round_down(value: float) -> float:
     """To 1, 2 or 5 times a power of ten."""
@@ -52,7 +57,7 @@ def _far_end(low: float, high: float, value: float) -> float:
 
 def _settling_row(signals: np.ndarray, sizes: np.ndarray) -> float:
     away = np.flatnonzero((np.abs(signals - signals[-1]) > 0.03 * sizes).any(axis=1))
-    last = away[-1] + 1 if len(away) else 0
+    last = int(away[-1]) + 1 if len(away) else 0
     return last if last < 0.6 * len(signals) else math.inf
 
 
@@ -89,58 +94,58 @@ def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look
     return _Look(step, window, settling * step, slope_settling * step, rise * step)
 
 
-def _scales(plant: Plant, campaign: Campaign, step: float | None, in_time: Callable[[], bool]) -> tuple[float, float]:
-    """The times in which the original settles, and in which it rises at its fastest."""
+def _fixed_step(description: Description) -> float | None:
+    return (
+        description.co_simulation.fixed_step if description.co_simulation and not description.model_exchange else None
+    )
+
+
+def _looks(
+    plant: Plant, campaign: Campaign, first: float, step: float | None, seconds_left: Callable[[], float]
+) -> list[_Look]:
+    """From the shortest window to the longest: wider until the responses settle, and closer until they are resolved."""
     description = plant.description
-    experiment = description.experiment
-    first_window = max((experiment.stop or 0) - plant.start_time, 0) or _PROBE_ROWS * (step or experiment.step or 0.002)
     # An FMU that brings its own solver may take each step in one go, and then long steps mislead.
-    safe_step = math.inf if description.model_exchange else step or experiment.step or math.inf
-    shortest = (
-        description.co_simulation and not description.model_exchange and description.co_simulation.fixed_step
-    ) or 0
+    safe_step = math.inf if description.model_exchange else step or description.experiment.step or math.inf
+    grid = _fixed_step(description)
 
     def look(window: float) -> _Look | None:
         wanted = max(min(_round_down(window / _PROBE_ROWS), safe_step), _round_down(window / 20_000))
-        return _look(plant, campaign, window, shortest * math.ceil(wanted / shortest - 1e-9) if shortest else wanted)
+        return _look(plant, campaign, window, grid * math.ceil(wanted / grid - 1e-9) if grid else wanted)
 
-    looks, window = [look(first_window)], first_window
-    while len(looks) < 7 and (not looks[-1] or looks[-1].settling == math.inf) and in_time():
-        ramping = [each for each in looks if each and each.slope_settling < math.inf]
-        if len(ramping) >= 4:
+    looks: list[_Look] = []
+    took = math.inf
+    for window in first * 8.0 ** np.arange(_WIDENINGS + 1):
+        left = seconds_left()
+        seen = look(window)
+        if seen is None and looks:
             break
-        window *= 8
-        looks.append(look(window))
-        if looks[-1] is None and any(looks):
+        looks += [seen] if seen else []
+        rings = seen and not seen.resolved and seen.slope_settling == math.inf
+        growth, took = min(max((left - seconds_left()) / max(took, 0.1), 1), 8), left - seconds_left()
+        if (seen and seen.settling < math.inf) or rings or 3 * growth * took > seconds_left():
             break
-    seen = [each for each in looks if each]
-    if not seen:
-        return first_window / 4, first_window / 100
-    while seen[0].rise < 3 * seen[0].step and seen[0].step > max(first_window * 1e-7, shortest) and in_time():
-        closer = look(seen[0].window / 20)
-        # A jump stays a jump however closely one looks.
-        if not closer or (
-            closer.rise < 1.5 * closer.step
-            and closer.settling < 3 * closer.step
-            and seen[0].settling < 3 * seen[0].step
-            and len(seen) > 2
-        ):
+    for _ in range(_CLOSINGS):
+        if not looks or looks[0].resolved or seconds_left() < 0 or not (closer := look(looks[0].window / 20)):
             break
-        seen.insert(0, closer)
-    resolved = [each for each in seen if each.rise >= 3 * each.step]
-    if not resolved:
-        return first_window / 4, first_window / 100
+        looks.insert(0, closer)
+    return looks
+
+
+def _scales(looks: Sequence[_Look], first: float) -> tuple[float, float]:
+    """The times in which the original settles, and in which it rises at its fastest."""
+    resolved = [each for each in looks if each.resolved]
+    if not resolved:  # static, or discrete
+        return first / 4, first / 100
     # A window shorter than the response shows only part of its range, so the widest one that resolves it counts.
     rise = resolved[-1].rise
-    if seen[-1].settling < math.inf:
-        widest = max(seen, key=lambda each: each.settling * (each.settling < math.inf))
-        return max(widest.settling, rise), rise
-    lags = [each for each in seen if 3 * each.step < each.slope_settling < math.inf]
-    if lags:
-        return 4 * lags[-1].slope_settling, min(rise, lags[-1].slope_settling / 2)
-    if seen[-1].slope_settling < math.inf or resolved[0].rise > resolved[0].window / 10 < resolved[-1].rise / 10:
-        return first_window / 4, min(rise, first_window / 25)
-    return 50 * resolved[0].rise, resolved[0].rise
+    if looks[-1].settling < math.inf:
+        return max(rise, *(each.settling for each in looks if each.settling < math.inf)), rise
+    if lags := [each.slope_settling for each in looks if 3 * each.step < each.slope_settling < math.inf]:
+        return max(4 * lags[-1], first / 4), min(rise, lags[-1] / 2)
+    if looks[-1].resolved:  # nothing but integrators
+        return first / 4, first / 25
+    return max(50 * rise, first / 4), rise
 
 
 def find_timing(
@@ -149,23 +154,24 @@ def find_timing(
     step: float | None,
     duration: float | None,
     bandwidth: float | None,
-    in_time: Callable[[], bool],
+    seconds_left: Callable[[], float],
 ) -> Timing:
     """Whatever is not given comes from step responses. The FMU's own step is kept unless it is far off."""
     settings, suggested = plant.system.settings, plant.description.experiment.step
     step = step or settings.step
     duration = duration or (settings.stop and settings.stop - plant.start_time)
     if not (step and duration and bandwidth):
-        settling, rise = _scales(plant, campaign, step, in_time)
+        first = max((plant.description.experiment.stop or 0) - plant.start_time, 0)
+        first = first or _PROBE_ROWS * (step or suggested or 0.002)
+        settling, rise = _scales(_looks(plant, campaign, first, step, seconds_left), first)
         length = duration or 4 * settling
         if not step:
             step = _round_down(max(min(rise / 8, length / 800), 2 * length / _MOST_CHOSEN_ROWS))
             if suggested and (duration or settling) / 20_000 <= suggested <= 2.5 * step:
                 step = suggested
-            interface = plant.description.co_simulation
-            if interface and not plant.description.model_exchange and (fixed := interface.fixed_step):
+            if fixed := _fixed_step(plant.description):
                 step = fixed * max(round(step / fixed), 1)
-        duration = duration or min(max(float(f"{length:.1g}"), 400 * step), _MOST_CHOSEN_ROWS * step)
+        duration = duration or min(max(float(f"{length:.2g}"), 400 * step), _MOST_CHOSEN_ROWS * step)
         bandwidth = bandwidth or min(max(1 / rise, 15 / duration), 0.1 / step)
     if not 20 <= duration / step <= MAX_ROWS:
         raise InputError(
@@ -173,10 +179,6 @@ def find_timing(
             f"{MAX_ROWS:,} are needed. Change --duration or --step."
         )
     return Timing(step, round(duration / step) + 1, min(bandwidth, 0.5 / step))
-
-
-def _replay(plant: Plant, run: Run, step: float) -> Experiment:
-    return Experiment(step, run.inputs, dict(zip(names(plant.parameters), run.parameters.tolist(), strict=True)))
 
 
 def find_feedthrough(plant: Plant, campaign: Campaign, runs: Sequence[Run], step: float) -> np.ndarray:
@@ -188,7 +190,7 @@ def find_feedthrough(plant: Plant, campaign: Campaign, runs: Sequence[Run], step
     sizes = np.ptp(np.concatenate([run.outputs for run in runs]), axis=0)
     suspects = np.flatnonzero(declared.any(axis=0))
     for number, run in enumerate(runs[:3] if len(suspects) else []):
-        base = _replay(plant, run.part(0, min(len(run) // 3, 20 * 4**number) + 2), step)
+        base = plant.replay(run.part(0, min(len(run) // 3, 20 * 4**number) + 2), step)
         experiments = [base]
         for index in suspects:
             channel, inputs = plant.channels[index], base.inputs.copy()
@@ -220,9 +222,7 @@ def start_follows_inputs(plant: Plant, campaign: Campaign, step: float) -> bool:
 def find_start(plant: Plant, campaign: Campaign, timing: Timing, runs: Sequence[Run]) -> tuple[Run, np.ndarray | None]:
     """The run with all inputs idle, and those inputs if the original then rests, whatever its parameters."""
     idle = plant.idle(timing.step, timing.rows)
-    others = [
-        replace(idle, values=_replay(plant, run, timing.step).values) for run in runs[: 3 * bool(plant.parameters)]
-    ]
+    others = [replace(idle, values=plant.replay(run, timing.step).values) for run in runs[: 3 * bool(plant.parameters)]]
     results = campaign.results(plant, [idle, *others], _ACTIVITY)
     if results[0].run is None:
         raise RunError(

@@ -8,7 +8,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
+from PIL import Image
 
 from cosim.signals.plot import decimated
 from pysurr.surrogates.definition import Port
@@ -41,12 +45,26 @@ class Attempt:
 
 
 def _figure(height: float) -> Figure:
-    return Figure(figsize=(10, height), layout="constrained")
+    """With fixed margins, since an automatic layout takes longer than the drawing."""
+    figure = Figure(figsize=(10, height + 0.4), dpi=130)
+    top, bottom = 1 - 0.5 / (height + 0.4), 0.45 / (height + 0.4)
+    figure.subplots_adjust(left=0.08, right=0.98, top=top, bottom=bottom, wspace=0.22, hspace=0.22)
+    return figure
 
 
 def _address(figure: Figure) -> str:
-    figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    # A palette makes the picture a third of the size, and every surrogate FMU carries its report.
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    image.quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(picture := io.BytesIO(), "png")
     return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+
+
+def _logarithmic(axes: Axes) -> None:
+    axes.set_yscale("log", nonpositive="mask")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
 
 
 def _label(port: Port) -> str:
@@ -80,7 +98,7 @@ def responses(
                 error = np.abs(error) if logarithmic else error
                 errors.plot(*decimated(case.time[case.warm_up :], error), color=colour, linewidth=0.8)
             if logarithmic:
-                errors.set_yscale("log", nonpositive="mask")
+                _logarithmic(errors)
                 errors.set_ylim(bottom=max(errors.get_ylim()[0], 1e-11 * np.ptp(reference)))
             signals.set_ylabel(_label(port))
             errors.set_ylabel(f"error in {_label(port)}")
@@ -91,7 +109,7 @@ def responses(
                 axes.set_ylabel(_label(inputs[index]))
         for axes in grid[-1]:
             axes.set_xlabel("time [s]")
-        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=4)
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="upper left", ncols=4)
         return _address(figure)
 
 
@@ -104,7 +122,8 @@ def search_history(attempts: Sequence[Attempt]) -> str:
             axes.plot(*points.T, "o", color=colour, markersize=4, label=family)
         chosen = next(each for each in attempts if each.chosen)
         axes.plot(chosen.seconds, chosen.error, "o", markersize=12, fillstyle="none", color="black", label="chosen")
-        axes.set(xlabel="time since the fit began [s]", ylabel="NRMSE when choosing [%]", yscale="log")
+        axes.set(xlabel="time since the fit began [s]", ylabel="NRMSE when choosing [%]")
+        _logarithmic(axes)
         axes.set_xlim(0, 1.05 * max(each.seconds for each in attempts))
-        figure.legend(loc="outside upper left", ncols=5)
+        figure.legend(loc="upper left", ncols=5)
         return _address(figure)
