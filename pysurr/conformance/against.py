@@ -59,7 +59,8 @@ def compare_responses(
     )
     if not trial.outputs:
         return "fail", "They have no output in common."
-    own_values = {name: value for name, value in values.items() if name in candidate.variables}
+    settable = {each.name for each in candidate.with_causality("parameter")}
+    own_values = {name: value for name, value in values.items() if name in settable}
     actual, expected = (
         run_in_master(candidate, trial, limit, own_values),
         run_in_master(reference, trial, limit, values),

@@ -23,11 +23,11 @@ from cosim.progress import Progress, silent
 from pysurr.conformance.against import compare_ports, compare_responses, run_in_master
 from pysurr.conformance.c_host import run_in_c_host
 from pysurr.conformance.child import run_child
-from pysurr.conformance.findings import EXACT, SOLVED, CheckReport, Finding, Verdict
+from pysurr.conformance.findings import EXACT, ROUNDED, SOLVED, CheckReport, Finding, Verdict
 from pysurr.conformance.probes import Bench
 from pysurr.conformance.pyfmi import pyfmi_python, run_in_pyfmi
 from pysurr.conformance.trial import Ranges, design_trial
-from pysurr.surrogates.storage import read_definition
+from pysurr.surrogates import storage
 
 _IN_FMPY = (
     *("repeatability", "two-instances", "threads", "reset", "rollback", "step-size", "extra-calls", "feed-through"),
@@ -69,10 +69,10 @@ def check(
     if output is not None:
         writable(output, source, *([] if against is None else [against]))
     with Archive(source) as archive:
-        definition = read_definition(archive) or {}
         claims = archive.xml("modelDescription.xml").xpath("CoSimulation | ModelExchange")[-1:]
         needs_tool = "resources/slavemodule.txt" in archive.entries or _claimed(claims, "needsExecutionTool")
-    trial = design_trial(description, definition.get("envelope", {}), inputs or {}, step, seed)
+    trained, fitted_with = _training_conditions(source)
+    trial = design_trial(description, trained, inputs or {}, step, seed)
 
     with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
         serialises = _claimed(claims, "canSerializeFMUstate", "canSerializeFMUState")
@@ -87,7 +87,6 @@ def check(
             "pyfmi": session.pyfmi,
         }
         if reference is not None:
-            fitted_with = definition.get("provenance", {}).get("values", {})
             given = {name: each for name, each in fitted_with.items() if name in reference.variables} | dict(
                 values or {}
             )
@@ -101,6 +100,17 @@ def check(
         with replacing(output) as draft:
             draft.write_text(json.dumps(content, indent=2) + "\n")
     return report
+
+
+def _training_conditions(source: PathLike) -> tuple[Ranges, dict[str, Any]]:
+    """A surrogate's trained ranges, and the values of the original's parameters at which it stands in for it."""
+    try:
+        surrogate = storage.load(source)
+    except InputError:
+        return {}, {}
+    fixed = surrogate.provenance.get("fixed values")
+    starts = {port.name: port.start for port in surrogate.parameters}
+    return surrogate.envelope, (fixed if isinstance(fixed, dict) else {}) | starts
 
 
 def _findings(
@@ -139,7 +149,7 @@ class _Session:
     def __init__(self, bench: Bench, time_limit: float, progress: Progress) -> None:
         self.bench, self.time_limit, self.progress = bench, time_limit, progress
         self.description: Description = bench.description
-        self.limits = SOLVED if bench.model_exchange else EXACT
+        self.limits = SOLVED if bench.model_exchange else EXACT if bench.is_surrogate else ROUNDED
 
     def in_child(self, probe: str) -> Any:
         folder = self.bench.folder.with_name(probe)

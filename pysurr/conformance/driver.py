@@ -72,6 +72,8 @@ class Driver:
             self.fmu.enterEventMode()
         for name, value in values.items():
             variable = self.description.variables[name]
+            if self._solver is not None and not is_event and variable.variability != "continuous":
+                continue  # it has that value already, and may be set only at events
             self._accessor("set", variable.type)([variable.reference], [value if variable.is_real else int(value)])
         self._inputs.update(values)
         if is_event:

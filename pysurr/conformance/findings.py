@@ -12,6 +12,8 @@ Verdict = tuple[Status, str]
 
 EXACT = 1e-9, 1e-4
 """Two runs that do the same arithmetic pass below the first share of an output's range, and fail above the second."""
+ROUNDED = 1e-5, 1e-3
+"""The same for runs whose steps differ by rounding, which an adaptive solver amplifies."""
 SOLVED = 1e-3, 1e-2
 """The same for runs in which a solver takes different steps."""
 

@@ -27,7 +27,7 @@ class Info:
 def info(source: PathLike) -> Info:
     description = describe(source)
     with Archive(source) as archive:
-        definition = read_definition(archive)
+        definition = read_definition(archive) if description.tool.startswith("pysurr") else None
         platforms = tuple(name + _processors(archive, name) for name in description.platforms)
         has_report = definition is not None and REPORT in archive.entries
     if definition is not None:

@@ -1,11 +1,12 @@
 """The probes that call an FMU's code. Each runs in a process of its own: `python -m pysurr.conformance.probes`."""
 
 import contextlib
+import ctypes
 import os
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
@@ -37,6 +38,10 @@ class Bench:
         return self.description.co_simulation is None
 
     @property
+    def is_surrogate(self) -> bool:
+        return self.description.tool in ("pysurr", "pysurr with PythonFMU")
+
+    @property
     def interface(self) -> Interface:
         interface = self.description.co_simulation or self.description.model_exchange
         assert interface is not None
@@ -47,7 +52,7 @@ class Bench:
         driver.initialise(self.trial.start, (trial or self.trial).input_rows()[0])
         return driver
 
-    def play(self, driver: Driver, trial: Trial | None = None, rows: slice = slice(None)) -> Iterable[np.ndarray]:
+    def play(self, driver: Driver, trial: Trial | None = None, rows: slice = slice(None)) -> Iterator[np.ndarray]:
         """For each row: step to its time, set its inputs, and yield the outputs."""
         trial = trial or self.trial
         for now, inputs in zip(trial.time.tolist()[rows], trial.input_rows()[rows], strict=True):
@@ -83,9 +88,9 @@ def repeatability(bench: Bench) -> Verdict:
     first = bench.started()
     runs = {"in another process": bench.run(first)}
     if not bench.interface.single_instance:
-        second = Driver(bench.description, bench.folder, bench.model_exchange)  # keeps the library loaded
+        ctypes.CDLL(first.fmu.dll._name)  # keeps the library loaded, with whatever it remembers
         first.close()
-        runs["in a later instance"] = bench.run(bench.started(driver=second))
+        runs["in a later instance"] = bench.run(bench.started())
     return bench.judge(runs)
 
 
@@ -94,18 +99,24 @@ def two_instances(bench: Bench) -> Verdict:
         return "skip", "The FMU allows one instance per process."
     other = bench.trial.with_other_inputs()
     first, second = bench.started(), bench.started(other)
-    beside, rows = iter(bench.play(second, other)), []
+
+    def whole_life() -> Iterator[object]:
+        with contextlib.suppress(Ended):
+            yield from bench.play(second, other)
+        second.close()
+
+    beside, rows = whole_life(), []
     for row in bench.play(first):
         rows.append(row)
-        with contextlib.suppress(Ended):
-            next(beside, None), next(beside, None)  # at twice the pace, so that their times differ too
+        next(beside, None), next(beside, None)  # at twice the pace, so that it is freed while the first still runs
     return bench.judge({"beside a second instance": np.array(rows)})
 
 
 def threads(bench: Bench) -> Verdict:
     if bench.interface.single_instance:
         return "skip", "The FMU allows one instance per process."
-    runs, end = [], time.monotonic() + 0.5
+    runs: list[np.ndarray] = []
+    end = time.monotonic() + 0.5
     with ThreadPoolExecutor(4) as pool:
         while not runs or time.monotonic() < end:
             drivers = [bench.started() for _ in range(4)]
@@ -167,7 +178,7 @@ def step_size(bench: Bench) -> Verdict:
             return "skip", "The FMU needs a fixed step, and refuses others."
         runs[how] = np.array(rows)
         driver.close()
-    status, detail = bench.judge(runs, EXACT if bench.description.tool.startswith("pysurr") else SOLVED, changes)
+    status, detail = bench.judge(runs, EXACT if bench.is_surrogate else SOLVED, changes)
     if status == "fail" and not bench.interface.variable_step:
         return "warn", f"{detail} It declares a fixed step, but does not refuse others."
     return status, detail

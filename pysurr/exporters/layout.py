@@ -21,7 +21,9 @@ LONGEST_STEP = 1e10
 """In steps of the grid."""
 HALVINGS, RUNGS = 48, 61
 """An affine surrogate takes any step as a sum of RUNGS doubling lengths, from the grid's step halved HALVINGS times."""
-MAX_STATES = 1000
+MAX_NUMBERS = 200_000
+"""In a surrogate's arrays."""
+MAX_STATES, MAX_CONTINUOUS_STATES = 2000, 300
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,12 @@ class Slot:
 class Layout:
     def __init__(self, surrogate: Surrogate) -> None:
         self.surrogate = surrogate
+        if (numbers := sum(array.size for array in surrogate.arrays.values())) > MAX_NUMBERS:
+            raise InputError(f"The surrogate has {numbers:,} weights. The limit is {MAX_NUMBERS:,}; fit a smaller one.")
         self.traced = trace(surrogate)
         self.states: int = self.traced.x.numel()
-        if self.states > MAX_STATES:
-            raise InputError(f"The surrogate has {self.states} states. The limit is {MAX_STATES}.")
+        if self.states > (most := MAX_CONTINUOUS_STATES if surrogate.continuous else MAX_STATES):
+            raise InputError(f"The surrogate has {self.states} states. The limit is {most}; fit a smaller one.")
         if not np.isfinite(self.traced.default_start).all():
             raise InputError("The surrogate's start state is not finite. Check the start values of its ports.")
         self.model_exchange = surrogate.continuous and all(port.type == "Float64" for port in surrogate.outputs)

@@ -28,7 +28,9 @@ _OPERATIONS = {
         "FABS": "abs({0})",
         "FMIN": "min({0}, {1})",
         "FMAX": "max({0}, {1})",
-        **{name: f"{name.lower()}({{0}})" for name in ("EXP", "LOG", "SQRT", "SIN", "COS", "TANH", "ATAN")},
+        "ATAN2": "atan2({0}, {1})",
+        **{name: f"{name.lower()}({{0}})" for name in ("EXP", "LOG", "SQRT", "SINH", "COSH", "TANH")},
+        **{name: f"{name.lower()}({{0}})" for name in ("SIN", "COS", "TAN", "ASIN", "ACOS", "ATAN")},
         # The FMU raises no events either, and the block should agree with it.
         "SIGN": "noEvent(sign({0}))",
         "FLOOR": "noEvent(floor({0}))",
@@ -48,7 +50,7 @@ _RESERVED = re.compile(
     "elsewhen|encapsulated|end|enumeration|equation|expandable|extends|external|false|final|flow|for|function|if|import|"
     "impure|in|initial|inner|input|loop|model|not|operator|or|outer|output|package|parameter|partial|protected|public|"
     "pure|record|redeclare|replaceable|return|stream|then|true|type|when|while|within|time|pre|sample|noEvent|integer|"
-    "abs|min|max|exp|log|sqrt|sin|cos|tanh|atan|sign|floor|String|(Real|Integer|Boolean)(Input|Output)?"
+    "abs|min|max|exp|log|sqrt|a?(sin|cos|tan)[h2]?|sign|floor|String|(Real|Integer|Boolean)(Input|Output)?"
 )
 _TYPES = {"Float64": "Real", "Int32": "Integer", "Boolean": "Boolean"}
 _AS_TYPE = {"Float64": "{}", "Int32": "integer({})", "Boolean": "{} > 0.5"}

@@ -58,7 +58,7 @@ def native_files(
     sources["model.h"] = sources["model.h"].replace(_NO_TOKEN.encode(), token.encode(), 1)
     digest.update(repr((_FLAGS, version("ziglang"))).encode())
 
-    binaries = {}
+    binaries: dict[Platform, bytes] = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         builds = pool.map(lambda platform: _binary(sources, fmi, platform, digest.hexdigest()[:32]), platforms)
         for platform in platforms:

@@ -47,9 +47,9 @@ def trajectory(
     following = np.empty((_CHUNK, len(state)))
     for first in range(0, len(padded), _CHUNK):
         for index, argument in enumerate((state, padded[first : first + _CHUNK])):
-            buffer.set_arg(index, memoryview(argument))
+            buffer.set_arg(index, argument.data)
         for index, result in enumerate((following, rows[first : first + _CHUNK])):
-            buffer.set_res(index, memoryview(result))
+            buffer.set_res(index, result.data)
         evaluate()
         state[:] = following[-1]
     return rows[: len(knowns), : len(state)], rows[: len(knowns), len(state) :]

@@ -1,8 +1,7 @@
 """A surrogate's equations as CasADi expressions, and what can be read from them."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from types import SimpleNamespace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import casadi
@@ -36,13 +35,14 @@ class Symbolic:
         variables = casadi.vertcat(self.x, self.v)
         if not self.surrogate.continuous or not casadi.is_linear(self.evolve, variables):
             return None
-        slope = casadi.jacobian(self.evolve, variables)
-        # A saturation has no second derivative either, but its slope is not constant; a relay's slope is constant.
+        # A relay is linear wherever it has a slope, so the operations must be looked at as well.
         function = casadi.Function("evolve", [variables], [self.evolve]).expand()
-        used = {function.instruction_id(index) for index in range(function.n_instructions())}
-        if not used <= _AFFINE_OPERATIONS:
+        if any(function.instruction_id(at) not in _AFFINE_OPERATIONS for at in range(function.n_instructions())):
             return None
-        return casadi.Function("affine", [variables], [casadi.horzcat(slope, self.evolve)])(0).full()
+        matrices = trace(self.surrogate, casadi.MX)  # far quicker to differentiate
+        variables = casadi.vertcat(matrices.x, matrices.v)
+        slope = casadi.jacobian(matrices.evolve, variables)
+        return casadi.Function("affine", [variables], [casadi.horzcat(slope, matrices.evolve)])(0).full()
 
     @cached_property
     def shortest_increment(self) -> tuple[np.ndarray, int] | None:
@@ -70,9 +70,10 @@ _AFFINE_OPERATIONS = {
 }
 
 
-def trace(surrogate: Surrogate, kind: Any = casadi.SX, xp: SimpleNamespace | None = None) -> Symbolic:
+@lru_cache(maxsize=4)
+def trace(surrogate: Surrogate, kind: Any = casadi.SX) -> Symbolic:
     """Run the equations on symbols: SX for scalar operations, from which zero weights vanish, or MX for matrices."""
-    xp = xp or casadi_backend()
+    xp = casadi_backend()
     equations = surrogate.equations
     m = surrogate.model(**{name: _constant(array) for name, array in surrogate.arrays.items()})
     v = kind.sym("v", len(surrogate.inputs) + len(surrogate.parameters))

@@ -81,6 +81,14 @@ def test_ports_and_responses_are_compared_with_the_original(change, ports, respo
     assert (report["ports"].status, report["response"].status) == (ports, response)
 
 
+def test_the_original_is_given_the_parameters_that_the_surrogate_was_fitted_with():
+    arrays = SOUND.arrays | {"B": [[4, 4]], "D": [[0.5, 0]]}
+    original = exported(replace(SOUND, arrays=arrays, parameters=(Port("bias"),)))
+    fitted = exported(replace(SOUND, arrays=SOUND.arrays | {"c": 8}, provenance={"fixed values": {"bias": 2}}))
+    assert pysurr.check(fitted, against=original, skip=only("response")).passed
+    assert not pysurr.check(fitted, against=original, values={"bias": 0}, skip=only("response")).passed
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

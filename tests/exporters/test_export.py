@@ -12,7 +12,8 @@ from pysurr.exporters import native
 from pysurr.surrogates.definition import names
 from pysurr.surrogates.simulate import simulate
 from tests.exporters.support import exported, instance
-from tests.surrogates.cases.linear import lag
+from tests.surrogates.cases.linear import lag, modal
+from tests.surrogates.cases.narx import network
 from tests.surrogates.examples import EXAMPLES, assert_agree, excitation
 
 LAG = replace(lag(), report="<h1>Report</h1>", scores={"y": 0.25})
@@ -53,6 +54,13 @@ def test_bad_options_leave_the_old_file_alone(tmp_path, options, message):
     with pytest.raises(pysurr.InputError, match=message):
         pysurr.export(LAG, tmp_path / "old.fmu", **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_surrogate_past_the_limits_is_refused(tmp_path):
+    with pytest.raises(pysurr.InputError, match="The limit is 200,000"):
+        pysurr.export(network(4, 10_000), tmp_path / "a.fmu")
+    with pytest.raises(pysurr.InputError, match="302 states"):
+        pysurr.export(modal(151), tmp_path / "a.fmu")
 
 
 def test_the_source_is_never_overwritten(cli):

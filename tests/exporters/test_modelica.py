@@ -9,9 +9,8 @@ from pysurr.conformance.driver import Driver
 from pysurr.exporters.export import export
 from pysurr.modelica.build import build
 from pysurr.surrogates.definition import names
-from pysurr.surrogates.simulate import simulate
 from tests.modelica.support import needs_modelica
-from tests.surrogates.examples import EXAMPLES, assert_agree, awkward, excitation
+from tests.surrogates.examples import EXAMPLES, assert_agree, awkward, excitation, solved
 
 pytestmark = needs_modelica
 ROWS, HOLD, START = 40, 10, 2.0
@@ -58,9 +57,10 @@ def test_blocks_of_every_family_compile_and_agree_with_their_definitions(tmp_pat
     for index, surrogate in enumerate(surrogates):
         times = START + surrogate.step * (np.arange(ROWS) + (0 if surrogate.continuous else 0.25))
         actual = run([f"block{index}.{name}" for name in names(surrogate.outputs)], times)
-        expected = simulate(surrogate, excitation(surrogate, ROWS, HOLD))
+        expected = solved(surrogate, excitation(surrogate, ROWS, HOLD))
         # At a jump of the inputs a continuous block has two values.
         rows = np.arange(ROWS) % HOLD > 0 if surrogate.continuous else slice(None)
+        # Each tick of another block restarts the solver at first order, which costs accuracy.
         assert_agree(actual[rows], expected[rows], 1e-4 if surrogate.continuous else 1e-9)
 
     settled = (4 * 1 + 1 * 2 + 2 * 1 + 8 * 0.25) / 4

@@ -23,7 +23,7 @@ from pysurr.surrogates.simulate import simulate
 from tests.exporters.support import exported, instance, named, play, started
 from tests.surrogates.cases.linear import lag, modal
 from tests.surrogates.cases.narx import network
-from tests.surrogates.examples import EXAMPLES, assert_agree, awkward, excitation
+from tests.surrogates.examples import EXAMPLES, assert_agree, awkward, excitation, solved
 
 both_versions = pytest.mark.parametrize("wrapper", ["fmi2", "fmi3"])
 CONTINUOUS = {name: surrogate for name, surrogate in EXAMPLES.items() if surrogate.continuous}
@@ -37,7 +37,7 @@ def test_model_exchange_agrees_with_the_definition(name, wrapper):
     surrogate = CONTINUOUS[name]
     inputs = excitation(surrogate, 60, hold=20)
     driver = started(surrogate, wrapper, inputs, model_exchange=True)
-    assert_agree(play(driver, surrogate, inputs), simulate(surrogate, inputs), 1e-4)
+    assert_agree(play(driver, surrogate, inputs), solved(surrogate, inputs), 1e-5)
 
 
 def test_only_continuous_surrogates_offer_model_exchange():

@@ -9,6 +9,7 @@ import numpy as np
 
 from cosim.fmu.description import Unit
 from pysurr.surrogates.definition import Port, Surrogate, names
+from pysurr.surrogates.simulate import simulate
 from tests.surrogates.cases.linear import lag
 
 CASE_FILES = sorted(path.stem for path in Path(__file__).with_name("cases").glob("[!_]*.py"))
@@ -63,6 +64,12 @@ def excitation(surrogate, rows, hold=1, seed=0):
     low, high = np.array(ranges, dtype=float).reshape(-1, 2).T
     levels = np.random.default_rng(seed).uniform(low, high, size=(-(-rows // hold), len(low)))
     return np.repeat(levels, hold, axis=0)[:rows]
+
+
+def solved(surrogate, inputs):
+    """What a good solver should find: for a continuous surrogate, its answer on a much finer grid."""
+    parts = 32 if surrogate.continuous else 1
+    return simulate(replace(surrogate, step=surrogate.step / parts), np.repeat(inputs, parts, axis=0))[::parts]
 
 
 def assert_agree(actual, expected, tolerance=1e-9):
