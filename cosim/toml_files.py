@@ -20,6 +20,7 @@ MAX_DEPTH = 64
 Kind = TypeVar("Kind")
 
 _HINTS = {
+    "\u00a0": "Replace its non-breaking spaces with plain ones.",
     r"[“”„‘’]": "Use straight quotation marks.",
     r'"[^"]*\\': "Write paths with forward slashes, or in 'single quotes'.",
     r"=\s*-?\d+,\d": "Write numbers with a decimal point.",

@@ -52,7 +52,10 @@ def run_batch(
         pending: dict[Future, str] = {}
 
         def finished() -> Iterator[Outcome]:
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+            done: set[Future] = set()
+            while not done:  # once Polars is imported, Ctrl-C no longer ends a wait that has no time limit
+                done = wait(pending, 0.1, FIRST_COMPLETED).done
+            for future in done:
                 yield _outcome(pending.pop(future), folder, future)
 
         for key, system in systems:

@@ -92,6 +92,8 @@ def sweep(
                 rows, reused = _gather(outcomes, len(points), progress)
             summary = _summary(names, points, rows)
             _write_summary(summary, folder / "summary.csv")
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"The finished runs are in {folder}. Start the same sweep again to resume.") from None
     except Timeout:
         raise InputError(f"Another sweep is running in {folder}. Wait for it, or choose another folder.") from None
     return SweepResult(summary, folder, reused)

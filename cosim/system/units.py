@@ -114,7 +114,7 @@ def _defined(unit: Unit) -> Unit:
     if unit.exponents is None or not unit.factor:
         return named
     # Exporters write an empty BaseUnit for what they do not know, or leave out its factor and offset.
-    bare = (unit.factor, unit.offset) == (1, 0)
+    bare = not unit.offset and (unit.factor == 1 or bool(named.offset))
     if bare and named.exponents and (not any(unit.exponents) or unit.exponents[:-1] == named.exponents[:-1]):
         return named
     return Unit(unit.name) if bare and not any(unit.exponents) else unit

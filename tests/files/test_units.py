@@ -49,6 +49,7 @@ def test_a_temperature_difference_takes_no_offset():
 def test_a_declared_unit_wins_over_its_name_unless_it_is_left_blank():
     assert conversion(Unit("C", KELVIN, 1, 273.15), Unit("K"), False) == (1, 273.15)
     assert conversion(Unit("degC", KELVIN), Unit("K", KELVIN), False) == (1, 273.15)
+    assert conversion(Unit("degF", KELVIN, 5 / 9), Unit("degC", KELVIN), False) == pytest.approx((5 / 9, -160 / 9))
     assert conversion(Unit("bar", NOTHING), Unit("Pa"), False) == (1e5, 0)
 
 

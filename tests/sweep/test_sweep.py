@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import time
@@ -62,6 +63,25 @@ def test_a_killed_sweep_resumes(ramp, tmp_path):
     assert result.reused >= 1 and stored[0].stat().st_mtime_ns == written
     assert result.summary["final(y)"].to_list() == [1, 2, 3, 4]
     assert len(list((tmp_path / "runs").iterdir())) == 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")
+def test_ctrl_c_ends_the_runs_under_way(ramp, tmp_path):
+    arguments = ["--grid", "a=1,2", "--set", "pause=0.01", "--stop", "1e6", "--step", "1", "-o", tmp_path]
+    with subprocess.Popen(
+        [sys.executable, "-m", "pysurr", "sweep", ramp, *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    ) as process:
+        while process.poll() is None and not list(tmp_path.glob("runs/*")):
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert "again to resume" in process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert not list(tmp_path.glob("runs/*"))
 
 
 def test_a_folder_holds_one_sweep(ramp, tmp_path):
