@@ -11,8 +11,8 @@ from cosim.fmu.batched.model import BatchedModel
 from cosim.progress import Progress
 from pysurr.inverse import identifiability
 from pysurr.inverse.experiment import Experiment
-from pysurr.inverse.linearise import TERMS, Trajectory, jacobians_at, linearise, spots
-from pysurr.inverse.search import choose_prior
+from pysurr.inverse.linearise import TERMS, Trajectory, linearise, spots, tangents
+from pysurr.inverse.search import choose_prior, with_corner
 from pysurr.inverse.smoother import JUMP, MAX_ORDER, MEAN, Posterior, Prior, Scales, Smoother
 
 StartState = Literal["auto", "model", "free"]
@@ -67,6 +67,8 @@ class Estimator:
                 "describe this log, or may switch between modes that the sensors cannot tell apart. "
                 "Check it against a log with known inputs (pysurr calibrate), or measure more outputs."
             )
+        self._posterior = self._smoother.cautious(self._posterior)
+        self._path = self._smoother.trajectory(self._posterior)
         if unsolved := self._smoother.linear.unsolved:
             self._notes.append(
                 f"The FMU chatters in {unsolved} steps, as when friction sticks. The force is not determined there."
@@ -119,7 +121,7 @@ class Estimator:
 
     def _jacobians(self) -> np.ndarray:
         points = self._path.points(self._experiment)
-        return jacobians_at(self._model, points, spots(len(points.time)), self._sizes)
+        return tangents(self._model, points, spots(len(points.time)), self._sizes).jacobians
 
     def _iterate(self, rough: bool) -> bool:
         """Returns whether the force has settled."""
@@ -127,7 +129,7 @@ class Estimator:
         share, last_change, accepted = 1.0, np.inf, None
         for iteration in range(_MAX_ITERATIONS):
             try:
-                linear = linearise(self._model, self._experiment, self._path, self._sizes)
+                linear = linearise(self._model, self._experiment, self._path, self._sizes, bool(iteration) or not rough)
             except RunError:
                 # The step went where the FMU is not defined.
                 if accepted is None or share < 0.02:
@@ -136,7 +138,11 @@ class Estimator:
                 self._path = _between(accepted, self._path, 0.5)
                 continue
             self._smoother = Smoother(linear, self._scales)
-            self._posterior = posterior = self._smoother.tune(prior)
+            posterior = self._smoother.tune(prior)
+            if rough and self._offset_unseen and iteration < 2:
+                # Otherwise the integrated noise carries the states far from where the linearisation holds.
+                posterior = with_corner(self._smoother, posterior)
+            self._posterior = posterior
             if not np.isfinite(posterior.evidence + posterior.states.sum()):
                 return False
             prior, accepted, target = posterior.prior, self._path, self._smoother.trajectory(posterior)
@@ -150,7 +156,7 @@ class Estimator:
             if (change < 1 and (iteration or not rough)) or share < 0.05:
                 break
         self._path = target
-        return bool((moved < 3 * doubt + 0.02 * size).all())
+        return bool((moved < 3 * doubt + 0.02 * size).all() and (prior.noise < 3 * self._experiment.spread).all())
 
     def _rescale(self) -> None:
         posterior, n = self._posterior, self._n

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import expm
 
 from cosim.errors import InputError, RunError
-from cosim.fmu.batched.host import Points
+from cosim.fmu.batched.host import Points, Response
 from cosim.fmu.batched.model import BatchedModel
 from pysurr.inverse.experiment import Experiment
 
@@ -59,16 +59,16 @@ class Linearisation:
     """Steps on which the FMU's solver gave up."""
 
 
-def jacobians_at(model: BatchedModel, points: Points, rows: np.ndarray | slice, sizes: np.ndarray) -> np.ndarray:
+def tangents(model: BatchedModel, points: Points, rows: np.ndarray | slice, sizes: np.ndarray) -> Response:
     """`sizes` are those of the states and the smooth inputs."""
     assert points.states is not None
     some = Points(points.time[rows], points.pieces[rows, :, :1], points.held[rows], points.states[rows])
     magnitudes = np.abs(np.hstack([points.states, points.pieces[:, :, 0]])).max(axis=0)
-    jacobians = model.differentiate(some, 1e-5 * np.maximum(sizes, 1e-3 * magnitudes)).jacobians
-    if not np.isfinite(jacobians).all():
-        time = some.time[np.isfinite(jacobians).all(axis=(1, 2)).argmin()]
+    response = model.differentiate(some, 1e-5 * np.maximum(sizes, 1e-3 * magnitudes))
+    if not (finite := np.isfinite(response.jacobians).all(axis=(1, 2))).all():
+        time = some.time[finite.argmin()]
         raise RunError(f"The derivatives of '{model.setup.label}' are not finite near t = {time:.9g} s.")
-    return jacobians
+    return response
 
 
 def spots(rows: int) -> np.ndarray:
@@ -76,23 +76,32 @@ def spots(rows: int) -> np.ndarray:
     return np.unique((np.arange(_SPOT_CHECKS) * (math.sqrt(5) - 1) / 2 % 1 * rows).astype(int))
 
 
-def linearise(model: BatchedModel, experiment: Experiment, path: Trajectory, sizes: np.ndarray) -> Linearisation:
+def linearise(
+    model: BatchedModel, experiment: Experiment, path: Trajectory, sizes: np.ndarray, is_motion: bool
+) -> Linearisation:
+    """Unless the path `is_motion`, the FMU would stray far from it within a step, so only its tangent is followed."""
     points = path.points(experiment)
     rows, n = path.states.shape
     m = path.pieces.shape[1]
     steps = np.diff(experiment.time, append=experiment.time[-1])
     if n > _FEW_STATES and not model.has_events:
-        jacobians = jacobians_at(model, points, spots(rows), sizes)[:, :, : n + m]
+        jacobians = tangents(model, points, spots(rows), sizes).jacobians[:, :, : n + m]
         effects = jacobians * sizes[: n + m]
         constant = (np.ptp(effects, axis=0) <= 1e-7 * np.abs(effects[0]).max(axis=1, keepdims=True)).all()
         if constant and np.linalg.eigvals(jacobians[0, :n, :n]).real.max() * np.ptp(experiment.time) < 1:
             return _reduced(model, experiment, path, jacobians[0], sizes[: n + m])
     check_size(rows, n + m * TERMS)
-    jacobians = jacobians_at(model, points, slice(None), sizes)[:, :, : n + m]
+    flow = tangents(model, points, slice(None), sizes)
+    jacobians = flow.jacobians[:, :, : n + m]
     mean = (jacobians[:, :n] + jacobians[np.minimum(np.arange(rows) + 1, rows - 1), :n]) / 2
-    transition, response = discretised(mean, steps, sizes[: n + m])
+    if is_motion:
+        transition, response = discretised(mean, steps, sizes[: n + m])
+        flow = model.run(points)
+    else:
+        with_rates = np.concatenate([mean, flow.rates[:, :, None]], axis=2)
+        transition, response = discretised(with_rates, steps, np.append(sizes[: n + m], 1))
+        response, flow = response[:, :, :m], replace(flow, ends=(flow.states + response[:, :, m, 0])[:-1])
     sensing, direct = jacobians[:, n:, :n], jacobians[:, n:, n:]
-    flow = model.run(points)
     ends = np.vstack([np.where(np.isnan(flow.ends), path.states[1:], flow.ends), path.states[-1:]])
     offsets = ends - np.einsum("kij,kj->ki", transition, flow.states) - np.einsum("kijl,kjl->ki", response, path.pieces)
     explained = np.einsum("kij,kj->ki", sensing, flow.states) + np.einsum("kij,kj->ki", direct, path.pieces[:, :, 0])

@@ -1,8 +1,10 @@
 """`pysurr recover`: finds the inputs that caused a measured response."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -85,7 +87,8 @@ def recover(
     """Recover the inputs `unknown` of the FMU `model` from a log of its outputs and its other inputs.
 
     The table goes to `output`, an HTML page to `report` (by default beside `output`), and a virtual force sensor to the
-    FMU `sensor`. `epochs`, `physics_weight` and `seed` are the networks'.
+    FMU `sensor`. `epochs` and `physics_weight` are the networks'; the default method uses `seed` only to probe an FMU
+    that offers nothing but co-simulation.
     Raises `InputError` if the sensors cannot determine the force, and `RunError` if the FMU or the iteration fails.
     """
     check_choice("method", method, Method)
@@ -107,12 +110,16 @@ def recover(
 
         check_possible(experiment)
 
-    with experiment.model() as batched:
-        if not batched.has_equations:
-            raise InputError(
-                f"{model} offers only co-simulation, and recovery needs a model's equations. Export it for Model "
-                "Exchange."
-            )
+    with ExitStack() as stack:
+        original = batched = stack.enter_context(experiment.model())
+        given = experiment
+        if not original.has_equations:
+            from pysurr.inverse import stand_in
+
+            progress("Identifying the FMU's equations", None)
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="pysurr-")))
+            experiment = stand_in.with_stand_in(original, given, folder, seed)
+            batched = stack.enter_context(experiment.model())
         # The matrices are tiny, and threads only get in each other's way.
         with threadpool_limits(1):
             estimator = Estimator(batched, experiment, start_state)
@@ -122,6 +129,8 @@ def recover(
 
             training = Training(method == "pinn-paper", epochs, physics_weight, seed)
             estimate = train(batched, experiment, estimate, training, progress)
+        if batched is not original:
+            estimate.notes.append(stand_in.confirm(original, batched, given, estimate))
         recovery = replace(_summarised(batched, experiment, estimate), files=files)
 
     if output is not None:
@@ -133,7 +142,7 @@ def recover(
 
         progress("Writing the report", None)
         with replacing(report) as draft:
-            draft.write_text(recovery_report(experiment, recovery, method), encoding="utf-8")
+            draft.write_text(recovery_report(given, recovery, method), encoding="utf-8")
     return recovery
 
 

@@ -60,16 +60,16 @@ def choose_prior(smoother: Smoother, pilot: Posterior) -> Posterior:
 
 
 def _refined(smoother: Smoother, best: Posterior) -> Posterior:
-    best = _with_cuts(smoother, _with_corner(smoother, best))
+    best = _with_cuts(smoother, with_corner(smoother, best))
     while (best.prior.corner or best.prior.cuts) and best.prior.order < MAX_ORDER:
-        smoother_still = _with_corner(smoother, _with_order(smoother, best, best.prior.order + 1))
+        smoother_still = with_corner(smoother, _with_order(smoother, best, best.prior.order + 1))
         if worth(smoother_still) <= worth(best):
             break
         best = smoother_still
     return best
 
 
-def _with_corner(smoother: Smoother, plain: Posterior) -> Posterior:
+def with_corner(smoother: Smoother, plain: Posterior) -> Posterior:
     best = trial = plain
     corner = plain.prior.corner / 1.5 or float(_bandwidth(plain).min()) / 8
     while corner < 2.5:

@@ -237,7 +237,16 @@ class Smoother:
                 break
         return best
 
-    def _retuned(self, posterior: Posterior) -> Prior:
+    def cautious(self, posterior: Posterior) -> Posterior:
+        """The likeliest roughness is often 0, which would close the band. Keep what the data cannot rule out."""
+        for _ in range(8):
+            prior = self._retuned(posterior, allowance=1.0)
+            if np.abs(np.log(prior.roughness / posterior.prior.roughness)).max() < 0.1:
+                break
+            posterior = self.solve(prior)
+        return posterior
+
+    def _retuned(self, posterior: Posterior, allowance: float = 0.0) -> Prior:
         prior, measured = posterior.prior, np.isfinite(posterior.residuals)
         left = np.maximum(((1 - posterior.leverage) * measured).sum(axis=0), 1e-6)
         noise = np.maximum(np.sqrt(np.nansum(posterior.residuals**2, axis=0) / left), self.scales.quietest)
@@ -247,6 +256,6 @@ class Smoother:
             squares = np.add.reduceat(posterior.shocks[:, force, ROUGHNESS] ** 2, edges)
             used = np.add.reduceat(freedom[:, force], edges)
             # The small addends stop the fall of a roughness that no longer matters.
-            factors = np.clip((squares + 1e-3) / (used + 1e-3), 1e-6, 1e6) ** 0.5
+            factors = np.clip((squares + allowance + 1e-3) / (used + 1e-3), 1e-6, 1e6) ** 0.5
             roughness[:, force] *= np.repeat(factors, np.diff(edges, append=self.rows))
         return replace(prior, noise=noise, roughness=roughness)

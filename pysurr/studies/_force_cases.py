@@ -46,7 +46,7 @@ class Case:
             accuracy = {"method": "DOP853", "rtol": 1e-12, "atol": 1e-12, "dense_output": True}
             solution = solve_ivp(rates, (first, end), state, args=(np.nextafter(end, 0),), **accuracy)
             inside = (first <= time) & (time <= end)
-            states[:, inside], state = solution.sol(time[inside]), solution.y[:, -1]
+            states[:, inside], state = solution.sol(np.clip(time, first, end))[:, inside], solution.y[:, -1]
         return Table(time, {"x": states[0], "v": states[1], "a": self.force(time) - self.restoring(*states)})
 
     def error(self, force: np.ndarray, time: np.ndarray = TIME, beside_jumps: bool = True) -> float:

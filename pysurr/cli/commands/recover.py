@@ -23,7 +23,7 @@ def command(
     sensor: Annotated[Path | None, Option(help="Also write a virtual force sensor to this FMU.")] = None,
     epochs: Annotated[int | None, Option(rich_help_panel=_NETWORKS, help="Passes through the log.")] = None,
     physics_weight: Annotated[float, Option(rich_help_panel=_NETWORKS, help="Of the physics loss.")] = 0.1,
-    seed: Annotated[int, Option(min=0, rich_help_panel=_NETWORKS, help="Of all random numbers.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Of all random numbers.")] = 0,
 ) -> None:
     """Find the force that caused a measured response."""
     from pysurr.inverse.recover import recover
