@@ -1,0 +1,146 @@
+"""Puts fitted laws into a Modelica machine in place of its hydraulics, and makes one surrogate of the whole."""
+
+import math
+import re
+import tempfile
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import casadi
+import numpy as np
+
+from cosim.errors import InputError
+from cosim.files import PathLike, replacing, writable
+from cosim.progress import Progress, silent
+from pysurr.exporters.export import export
+from pysurr.exporters.layout import Layout
+from pysurr.exporters.modelica import modelica_block
+from pysurr.fitting.hydraulic.flat import FlatModel
+from pysurr.fitting.hydraulic.laws import LAWS
+from pysurr.modelica.omc import quoted
+from pysurr.modelica.request import request
+from pysurr.surrogates import storage
+from pysurr.surrogates.definition import Port, Surrogate, starts
+from pysurr.surrogates.symbolic import trace
+
+_STABLE_REACH = 1.4
+"""Of the fastest mode in one step: half of what the Runge-Kutta method bears, since other poses may be stiffer."""
+
+_COMPONENT = """\
+model {name} "{name} as a force law"
+  extends PySurr.Actuators.ForceLaw;
+{block}
+  parameter Real F0(unit = "N", fixed = false, start = 0) "The thrust that holds the start pose";
+  Law law(u = u, s = s, ds = v, F0 = F0);
+equation
+  F = law.F;
+end {name};
+"""
+_MACHINE = """\
+model {name} {description}
+{components}
+  extends {model}({changes});
+  annotation(experiment(StopTime = {duration!r}, Interval = {step!r}));
+end {name};
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    surrogate: Surrogate
+    """With the machine's inputs, outputs and top-level parameters, ready for `export`."""
+    modelica: str
+    """The same machine as a Modelica model of the surrogate's name."""
+
+
+def compose(
+    source: PathLike,
+    laws: Mapping[str, PathLike | Surrogate],
+    *,
+    model: str | None = None,
+    library: PathLike | Iterable[PathLike] = (),
+    values: Mapping[str, float] | None = None,
+    duration: float = 10.0,
+    name: str | None = None,
+    output: PathLike | None = None,
+    progress: Progress = silent,
+) -> Machine:
+    """`source`, `model`, `library` and `values` are as for `build`. `laws` maps the machine's replaceable actuators,
+    which extend PySurr.Actuators.Actuator, to the fitted laws or their FMUs. `duration` is the stop time to suggest.
+
+    With `output`, the FMU is written there, and the Modelica model beside it under the model's name.
+    """
+    wanted = request(source, model, library, values or {})
+    if wanted.model is None:
+        raise InputError(f"Name the machine's class in {source} with `model`.")
+    name = name or f"{wanted.name or wanted.model.rsplit('.', 1)[-1]}_surrogate"
+    for identifier in (name, *laws):
+        if not re.fullmatch(r"[A-Za-z_]\w*", identifier, re.ASCII):
+            raise InputError(f"'{identifier}' is not a plain Modelica name. Use letters, digits and underscores.")
+    if not laws:
+        raise InputError("Give at least one of the machine's actuators with the law that is to replace it.")
+    if output is not None:
+        read = [*wanted.modelica_files(), *(law for law in laws.values() if not isinstance(law, Surrogate))]
+        text_file = writable(writable(output, *read).with_name(f"{name}.mo"), *read)
+    fitted = {part: law if isinstance(law, Surrogate) else storage.load(law) for part, law in laws.items()}
+    components = "".join(_component(f"{part}_law", law) for part, law in fitted.items())
+    changes = [f"redeclare {part}_law {part}" for part in fitted] + [f"{key} = {text}" for key, text in wanted.values]
+    summary = f"{wanted.name or wanted.model} with a force law for {' and '.join(fitted)}"
+
+    def text(step: float) -> str:
+        return _MACHINE.format(
+            name=name,
+            description=quoted(f"{summary} [solver=rk4 step={step!r}]"),
+            components=textwrap.indent(components, "  "),
+            model=wanted.model,
+            changes=", ".join(changes),
+            duration=float(duration),
+            step=step,
+        )
+
+    longest = min(law.step for law in fitted.values())
+    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
+        (file := Path(scratch, f"{name}.mo")).write_text(text(longest), encoding="utf-8")
+        libraries = [wanted.source, *wanted.libraries, *wanted.search_path[:-1]]
+        surrogate = FlatModel(file, model=name, library=libraries, progress=progress).surrogate(step=longest)
+    step = longest / max(1, math.ceil(longest * _fastest_rate(surrogate) / _STABLE_REACH))
+    provenance = {"machine": wanted.model} | {part: law.provenance for part, law in fitted.items()}
+    machine = Machine(replace(surrogate, step=step, description=summary, provenance=provenance), text(step))
+    if output is not None:
+        export(machine.surrogate, output, progress=progress)
+        with replacing(text_file) as draft:
+            draft.write_text(machine.modelica, encoding="utf-8")
+    return machine
+
+
+def _component(name: str, law: Surrogate) -> str:
+    """The law's Modelica block with plain ports in SI units, between the two flanges of an actuator."""
+    if law.family not in LAWS:
+        raise InputError(f"'{law.name}' is of the {law.family} family. Fit it with --family {' or '.join(LAWS)}.")
+    count = len(law.equations.COEFFICIENTS)
+    starting = starts(law.inputs + law.parameters)[:4, 0] * np.r_[1, law.arrays["si"][1:, 0]]
+    plain = replace(
+        law,
+        inputs=tuple(
+            Port(port, start=float(start)) for port, start in zip(("u", "s", "ds", "F0"), starting, strict=True)
+        ),
+        outputs=(Port("F"),),
+        parameters=law.parameters[-count:],
+        arrays=law.arrays | {"si": np.r_[law.arrays["si"][0], 1, 1, 1], "newtons": np.array(1)},
+        envelope={},
+    )
+    return _COMPONENT.format(name=name, block=textwrap.indent(modelica_block(Layout(plain), "Law"), "  "))
+
+
+def _fastest_rate(surrogate: Surrogate) -> float:
+    """Of the machine at its start."""
+    traced = trace(surrogate)
+    slopes = casadi.Function("slopes", [traced.x, traced.v], [casadi.jacobian(traced.evolve, traced.x)])
+    matrix = slopes(traced.default_start, starts(surrogate.inputs + surrogate.parameters)).full()
+    if not np.isfinite(matrix).all() or not np.isfinite(traced.default_start).all():
+        raise InputError(
+            f"{surrogate.name} cannot start. Check the start pose, and that the laws are for this machine."
+        )
+    return float(np.abs(np.linalg.eigvals(matrix)).max())

@@ -1,0 +1,152 @@
+"""For each law: the trials that it learns from, and where its coefficients are searched."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cosim.fmu.description import Unit
+from pysurr.fitting.hydraulic.rig import Rig, Trial
+from pysurr.surrogates.definition import Port, Surrogate, family
+
+_MOST_ROWS = 3000
+
+
+@dataclass(frozen=True)
+class Search:
+    """One coefficient is `guess·exp(spread·z)`, or `guess + spread·z` if it is linear, for z of order one."""
+
+    guess: float
+    spread: float
+    low: float = -math.inf
+    high: float = math.inf
+    linear: bool = False
+
+    def value(self, z: np.ndarray) -> np.ndarray:
+        return self.guess + self.spread * z if self.linear else self.guess * np.exp(self.spread * z)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Of z."""
+        ends = np.array([self.low, self.high])
+        with np.errstate(divide="ignore"):
+            offsets = ends - self.guess if self.linear else np.log(np.maximum(ends / self.guess, 0))
+        low, high = np.clip(np.sort(offsets) / self.spread, -20, 20)
+        return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Law:
+    trials: Callable[[Rig, np.random.Generator, float | None], list[Trial]]
+    searches: Callable[[Rig, float], dict[str, Search]]
+    """Given the law's step, within which nothing may relax."""
+
+
+def _duration(rig: Rig, seconds: float, periods: float) -> float:
+    return min(max(seconds, periods * 2 * math.pi / rig.frequency), _MOST_ROWS * rig.step)
+
+
+def _hydraulic_trials(rig: Rig, random: np.random.Generator, duration: float | None) -> list[Trial]:
+    """At the machine's own pose and load, then all along the stroke with loads on either side of that one."""
+    force, original = rig.load.static_force, rig.original
+    lighter, heavier = (force + 0.35 * (stall - force) for stall in rig.stall)
+    near, middle, far = original.ends[0] + original.stroke * np.array([0.15, 0.5, 0.85])
+    starts = [
+        (rig.load.length, force),
+        (near, heavier),
+        (far, lighter),
+        (middle, heavier),
+        (near, lighter),
+        (far, force),
+    ]
+    duration = duration or _duration(rig, 1.2, 8)
+    return [rig.trial(random, length, load, duration, 0.2 * original.stroke) for length, load in starts]
+
+
+def _hydraulic_searches(rig: Rig, step: float) -> dict[str, Search]:
+    pull, push = -rig.stall[0], rig.stall[1]
+    pull, push = (max(each, 0.05 * (push + pull)) for each in (pull, push))
+    stroke, most_damping = rig.original.stroke, rig.load.mass / step / 2
+    modulus = rig.stiffness * 0.65 * stroke / (push + pull)
+    # Sliding friction and viscous friction may each be half as steep as the step allows.
+    most_sliding = 0.1 * push
+    return {
+        "lag": Search(max(0.01, step), 0.7, low=step),
+        "overlap": Search(0, 0.03, 0, 0.5, linear=True),
+        "saturation": Search(1, 0.05, 0.1, 1, linear=True),
+        "push": Search(push, 0.05),
+        "pull": Search(pull, 0.05),
+        "offset": Search(0, 0.01 * push, linear=True),
+        "piston_speed": Search(rig.speed * math.sqrt(pull / push), 0.3),
+        "rod_speed": Search(rig.speed * math.sqrt(push / pull), 0.3),
+        "piston_modulus": Search(modulus * push, 0.15),
+        "rod_modulus": Search(modulus * pull, 0.15),
+        "piston_dead_length": Search(0.15 * stroke, 0.4, low=0.002 * stroke),
+        "rod_dead_length": Search(0.15 * stroke, 0.4, low=0.002 * stroke),
+        "preload": Search(0.3, 0.2, 0, 1, linear=True),
+        "viscous": Search(0, 0.3 * rig.constants["damper"], 0, most_damping, linear=True),
+        "coulomb": Search(0, 0.005 * push, 0, most_sliding, linear=True),
+        "creep": Search(0.02 * rig.speed, 0.7, high=0.3 * rig.speed),
+    }
+
+
+def _affine_trials(rig: Rig, random: np.random.Generator, duration: float | None) -> list[Trial]:
+    """This law knows one load only, so all trials start as the machine does."""
+    load, duration = rig.load, duration or _duration(rig, 6, 30)
+    return [rig.trial(random, load.length, load.static_force, duration, rig.original.stroke) for _ in range(4)]
+
+
+def _affine_searches(rig: Rig, step: float) -> dict[str, Search]:
+    most_damping = rig.load.mass / step
+    return {
+        "lag": Search(max(0.01, step), 0.7, low=step),
+        "a1_extend": Search(most_damping * rig.speed / 2, 0.5),
+        "a1_retract": Search(most_damping * rig.speed / 2, 0.5),
+        "a2": Search(rig.load.force_slope, 0.01 * most_damping, linear=True),
+        "a3": Search(-most_damping / 2, 0.5, low=-most_damping),
+    }
+
+
+LAWS = {"hydraulic": Law(_hydraulic_trials, _hydraulic_searches), "affine": Law(_affine_trials, _affine_searches)}
+
+
+def tamed(coefficients: dict[str, np.ndarray], rig: Rig, step: float) -> dict[str, np.ndarray]:
+    """With sliding friction building up gently enough for the step."""
+    if "creep" not in coefficients:
+        return coefficients
+    gentlest = 2 * coefficients["coulomb"] * step / rig.load.mass
+    return coefficients | {"creep": np.maximum(coefficients["creep"], gentlest)}
+
+
+def law_surrogate(name: str, rig: Rig, step: float, coefficients: dict[str, float]) -> Surrogate:
+    """With the original's ports, and the coefficients as parameters."""
+    original = rig.original
+    own_start = Port("F0", Unit("N"), "The thrust to start with")
+    inputs = (original.command, original.length, original.speed, *filter(None, [original.start_force]))
+    parameters = [
+        Port(coefficient, Unit(unit), description, float(coefficients[coefficient]))
+        for coefficient, (unit, description) in family(name).COEFFICIENTS.items()
+    ]
+    if not original.start_force:
+        start = float(original.thrust(rig.load.length, 0, 1e-3)[0])
+        parameters.insert(0, Port(own_start.name, own_start.unit, own_start.description, start))
+    return Surrogate(
+        family=name,
+        name=f"{original.name}_surrogate",
+        description=f"The {name} law for {original.name}",
+        arrays={
+            "si": np.array([1 / original.full_command, *map(original.si, ("length", "speed", "start_force"))]),
+            "neutral": np.array(original.command.start),
+            "ends": original.ends,
+            "newtons": np.array(original.si("force")),
+            "fastest": np.array(1 / step),
+        },
+        inputs=inputs,
+        parameters=tuple(parameters),
+        outputs=(original.force,),
+        envelope={original.command.name: original.command_range, original.length.name: original.length_range},
+        state_nominals=(1.0, 0.5, 0.5) if name == "hydraulic" else (1.0, max(map(abs, rig.stall))),
+        step=step,
+        continuous=True,
+    )

@@ -1,0 +1,5 @@
+from tests.surrogates.cases.hydraulic import law
+
+
+def cases():
+    return {"cylinder": law("affine")}
