@@ -36,6 +36,7 @@ _REAL_VALUE, _COMPLEX_VALUE = float(_values[_real].real), complex(_values[_compl
 _FROM_REAL, _FROM_COMPLEX = _vectors[:, _real].real.copy(), 2 * _vectors[:, _complex]
 _TO_REAL, _TO_COMPLEX = np.linalg.inv(_vectors)[_real].real.copy(), np.linalg.inv(_vectors)[_complex].copy()
 
+_MAX_SLOTS, _FACTOR_WORDS = 20, 16 << 20
 _MAX_ITERATIONS = 7
 _NEWTON_TOLERANCE = 1e-4
 
@@ -49,7 +50,13 @@ class Radau(ctypes.Structure):
     wanted: float
     opening: float
     """The step to try first after a jump in the inputs."""
-    factored_step: float
+    target: float
+    interval: float
+    """From the last restart or communication point to `target`. Steps are halves, quarters and so on of it."""
+    slots: int
+    factored_steps: int
+    """The step that each slot holds the factors for, or 0."""
+    factors: int
     rate: float
     """How fast Newton's iteration contracted when last measured."""
     wasted: float
@@ -63,18 +70,18 @@ class Radau(ctypes.Structure):
     sizes: int
     weights: int
     real_part: int
-    real_pivots: int
-    complex_pivots: int
     # Two words for each state:
     complex_part: int
     # Three, stage by stage; `stages` and `last_stages` are changes from the step's start:
     stages: int
     last_stages: int
     rates: int
-    # Matrices:
     jacobian: int
+    # Within the slot in use:
     real_factors: int
     complex_factors: int
+    real_pivots: int
+    complex_pivots: int
 
 
 radau_at = view(Radau)
@@ -101,13 +108,19 @@ def _update_jacobian(solver: Radau, model: Model) -> int:
         for i in range(n):
             floats(column)[i] = (floats(column)[i] - floats(solver.slope)[i]) / (trial[j] - states[j])
         trial[j] = states[j]
-    solver.wasted = solver.factored_step = 0.0
+    solver.wasted = 0.0
+    for slot in range(solver.slots):
+        floats(solver.factored_steps)[slot] = 0.0
     return OK
 
 
 @compiled
-def _factorise(solver: Radau, n: int, step: float) -> bool:
-    if abs(step - solver.factored_step) < 1e-6 * step:
+def _factorise(solver: Radau, n: int, step: float, slot: int) -> bool:
+    solver.real_factors = solver.factors + WORD * slot * n * (3 * n + 2)
+    solver.complex_factors = solver.real_factors + WORD * n * n
+    solver.real_pivots = solver.complex_factors + WORD * 2 * n * n
+    solver.complex_pivots = solver.real_pivots + WORD * n
+    if abs(step - floats(solver.factored_steps)[slot]) < 1e-6 * step:
         return True
     real, pair = floats(solver.real_factors), complexes(solver.complex_factors)
     for i in range(n * n):
@@ -116,7 +129,7 @@ def _factorise(solver: Radau, n: int, step: float) -> bool:
         real[i * n + i] += _REAL_VALUE / step
         pair[i * n + i] += _COMPLEX_VALUE * (1 / step)
     regular = factorise(real, ints(solver.real_pivots), n) and factorise(pair, ints(solver.complex_pivots), n)
-    solver.factored_step = step if regular else 0.0
+    floats(solver.factored_steps)[slot] = step if regular else 0.0
     return regular
 
 
@@ -215,18 +228,23 @@ def advance(address: int, target: float) -> int:
         solver.wanted = min(solver.wanted, solver.opening)
     if model.restart == STATE_JUMPED:
         solver.rate = 1.0
+    if model.restart or target != solver.target:
+        solver.target, solver.interval = target, even_step(target - model.time, solver.max_step)
     fresh, retrying = False, False
     while True:
         if solver.wasted > n + n * n / 20:
             status, fresh = _update_jacobian(solver, model), True
             if status > WARNING:
                 return status
-        step = even_step(target - model.time, min(solver.wanted, solver.max_step))
+        # The transient after each jump calls for the same few steps, whose factors can then be kept.
+        step, halvings = solver.interval, 0
+        while step > min(solver.wanted, target - model.time + resolution(target)):
+            step, halvings = step / 2, halvings + 1
         if step < 0.01 * resolution(model.time):
             model.trouble = STEP_TOO_SMALL
             return ERROR
         _guess_stages(solver, n, step, not retrying and model.restart != STATE_JUMPED and step < 4 * solver.last_step)
-        if not (_factorise(solver, n, step) and _solve_stages(solver, model, step)):
+        if not (_factorise(solver, n, step, halvings % solver.slots) and _solve_stages(solver, model, step)):
             solver.rate, retrying = 1.0, True
             if fresh:
                 solver.wanted = step / 2
@@ -241,8 +259,8 @@ def advance(address: int, target: float) -> int:
         if error <= 1:
             break
         solver.wanted, retrying = step * growth, True
-    # A slightly longer step is not worth new factors, and one cut short by the target says nothing against `wanted`.
-    solver.wanted = max(solver.wanted, step * growth) if growth > 1.5 and not retrying else step
+    # A step cut short by the target says nothing against `wanted`.
+    solver.wanted = max(solver.wanted, step * growth) if growth > 2 and not retrying else 1.5 * step
     if model.restart:
         solver.opening = solver.wanted
     copy(states, floats(solver.origin), n)
@@ -268,15 +286,17 @@ def radau_solver(model: Model, accuracy: Accuracy, memory: Memory) -> Solver:
     n = model.state_count
     # The error estimate is of order 4 and the error of order 6, so the estimate may be far larger.
     allowance = max(1.0, 0.5 * accuracy.relative ** (-1 / 3))
-    vectors = "origin", "slope", "trial", "sizes", "weights", "real_part", "real_pivots", "complex_pivots"
+    vectors = "origin", "slope", "trial", "sizes", "weights", "real_part"
     words = dict.fromkeys(vectors, n)
     words |= {"complex_part": 2 * n, "stages": 3 * n, "last_stages": 3 * n, "rates": n}
-    words |= {"jacobian": n * n, "real_factors": n * n, "complex_factors": 2 * n * n}
+    slots = max(1, min(_MAX_SLOTS, _FACTOR_WORDS // (3 * n * n + 1)))
+    words |= {"jacobian": n * n, "factors": slots * n * (3 * n + 2), "factored_steps": slots}
     solver = Radau(
         model=ctypes.addressof(model),
         relative=allowance * accuracy.relative,
         absolute=memory.keep(allowance * accuracy.absolute),
         max_step=accuracy.max_step,
+        slots=slots,
         wanted=math.inf,
         opening=math.inf,
         wasted=math.inf,
