@@ -15,7 +15,7 @@ from cosim.progress import Progress, silent
 from cosim.reading import content_key
 from cosim.system.system import Value
 from pysurr.exporters.export import export
-from pysurr.fitting.recipe import Recipe, recipe_from
+from pysurr.fitting.recipe import RIG_FAMILIES, Recipe, recipe_from
 from pysurr.fitting.search import Budget, Candidate, Search
 from pysurr.fitting.subjects import Measured, Simulated, Subject
 from pysurr.sampling.plant import Range
@@ -53,7 +53,7 @@ class Fit:
 
 
 def fit(
-    source: PathLike | Sequence[PathLike],
+    source: PathLike | Sequence[PathLike] = (),
     *,
     inputs: Ports | None = None,
     outputs: Ports | None = None,
@@ -68,14 +68,16 @@ def fit(
     seed: int | None = None,
     sampling: Mapping[str, Any] | None = None,
     validation: Mapping[str, Any] | None = None,
+    rig: Mapping[str, Any] | None = None,
+    cylinder: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
     progress: Progress = silent,
 ) -> Fit:
     """Fit a surrogate to an FMU, to one or more CSV or Parquet logs, or as a TOML recipe says.
 
-    `inputs` and `outputs` are names, or map names to ranges. `sampling` and `validation` take the keys of the
-    recipe's tables of those names. With `output`, the FMU is written there and its report beside it. The best
-    surrogate is written even if it misses the tolerance, so look at the result's `passed`.
+    `inputs` and `outputs` are names, or map names to ranges. `sampling`, `validation`, `rig` and `cylinder` take the
+    keys of the recipe's tables of those names. With `output`, the FMU is written there and its report beside it. The
+    best surrogate is written even if it misses the tolerance, so look at the result's `passed`.
     """
     recipe = recipe_from(
         source,
@@ -92,6 +94,8 @@ def fit(
         seed=seed,
         sampling=sampling,
         validation=validation,
+        rig=rig,
+        cylinder=cylinder,
     )
     clock = Budget(recipe.budget)
     fmu = report = None
@@ -100,6 +104,10 @@ def fit(
             raise InputError(f"The surrogate is an FMU, so its name must end in .fmu, unlike {output}.")
         fmu = writable(output, *recipe.files)
         report = writable(fmu.with_suffix(".report.html"), *recipe.files)
+    if recipe.family in RIG_FAMILIES:
+        from pysurr.fitting.hydraulic.actuator import fit_actuator
+
+        return fit_actuator(recipe, fmu, report, progress)
     subject: Subject = Simulated(recipe, clock.until(0.3), progress) if recipe.of_fmu else Measured(recipe, progress)
 
     with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
@@ -127,7 +135,7 @@ def fit(
     page = fit_report(surrogate, scores, held_out, closed_loop, attempts)
     surrogate = replace(surrogate, report=page)
     if fmu and report:
-        export(surrogate, fmu, format=recipe.format, progress=progress)
+        export(surrogate, fmu, format=recipe.format, platforms=["host"], progress=progress)
         with replacing(report) as draft:
             draft.write_text(page, encoding="utf-8")
     return Fit(surrogate, scores, held_out, closed_loop, seconds, fmu, report)

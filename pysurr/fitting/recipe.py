@@ -14,9 +14,12 @@ from pysurr.exporters.export import FORMATS
 from pysurr.sampling.excitation import SHAPES
 
 VERSION = 1
-FAMILIES = ("linear", "polynomial", "neural", "narx")
+RIG_FAMILIES = ("hydraulic", "affine")
+"""The laws of hydraulic actuators, which are fitted on a rig of their own."""
+FAMILIES = ("linear", "polynomial", "neural", "narx", *RIG_FAMILIES)
 _PATHS = {
     "": ["source"],
+    "rig": ["mechanism"],
     "sampling": ["signals", "scenario", "campaign"],
     "validation": ["signals", "scenarios", "logs"],
 }
@@ -72,7 +75,7 @@ class Validation(BaseModel, extra="forbid"):
 
 
 class Recipe(BaseModel, extra="forbid"):
-    source: Annotated[Paths, Field(min_length=1)]
+    source: Paths = []
     inputs: Ports = {}
     outputs: Ports = {}
     parameters: dict[str, Range] = {}
@@ -86,15 +89,18 @@ class Recipe(BaseModel, extra="forbid"):
     seed: Annotated[int, Field(ge=0)] = 0
     sampling: Sampling = Sampling()
     validation: Validation = Validation()
+    rig: dict[str, Any] = {}
+    cylinder: dict[str, Any] = {}
 
     @property
     def of_fmu(self) -> bool:
-        return self.source[0].suffix.lower() == ".fmu"
+        return any(path.suffix.lower() == ".fmu" for path in self.source)
 
     @property
     def files(self) -> list[Path]:
         """All that are read."""
         scenario = [self.sampling.scenario] if self.sampling.scenario else []
+        scenario += [Path(mechanism)] if isinstance(mechanism := self.rig.get("mechanism"), str | Path) else []
         checks = self.validation
         return [*self.source, *self.sampling.signals, *scenario, *checks.signals, *checks.scenarios, *checks.logs]
 
@@ -118,6 +124,8 @@ def recipe_from(source: PathLike | Sequence[PathLike], **keywords: Any) -> Recip
         elif value is not None:
             content[key] = value
     recipe = validated(Recipe, content, where)
+    if recipe.rig or recipe.cylinder:
+        recipe.family = recipe.family or RIG_FAMILIES[0]
     _check(recipe)
     return recipe
 
@@ -154,6 +162,12 @@ def _check(recipe: Recipe) -> None:
             raise InputError(f"{path} does not exist. Check the path.")
     if len(recipe.source) > 1 and any(path.suffix.lower() in (".fmu", ".toml") for path in recipe.source):
         raise InputError("Give one FMU, one recipe, or any number of logs, but no mixture.")
+    if not recipe.source and not recipe.cylinder:
+        raise InputError('There is nothing to fit. Name an FMU or logs, in a recipe as source = "model.fmu".')
+    if recipe.family in RIG_FAMILIES:
+        return
+    if recipe.rig or recipe.cylinder:
+        raise InputError(f"A rig or a cylinder is for the families {' and '.join(RIG_FAMILIES)}. Choose one of them.")
     if recipe.of_fmu:
         if recipe.validation.logs:
             raise InputError("validation.logs is for a fit to logs. For an FMU, give inputs in validation.signals.")

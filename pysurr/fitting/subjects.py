@@ -111,8 +111,8 @@ class Simulated:
             )
         self.alone = plant.alone(training)
         self.added: list[Run] = []
-        if plant.fed_back and recipe.family != "narx" and move_together(training):
-            # The scenario never tries the other combinations of the inputs, yet they are inside the envelope.
+        if plant.fed_back and recipe.family != "narx":
+            # In a loop the inputs follow from each other, and then many wrong models would fit just as well.
             apart = sampler.shaken(self.alone, (training * 8)[:8])
             training, validation = training + apart[2:], validation + apart[:2]
         idle, rest_inputs = probe.find_start(self.alone, self.campaign, timing, training)

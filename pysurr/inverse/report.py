@@ -10,7 +10,15 @@ from cosim.signals.plot import decimated
 from cosim.signals.table import Table
 from pysurr.inverse.experiment import Experiment, described
 from pysurr.surrogates.definition import Port
-from pysurr.validation.pictures import _COLOURS, _REFERENCE, _STYLE, MAX_OUTPUTS, _address, _figure, _label
+from pysurr.validation.pictures import (
+    COLOURS,
+    MAX_OUTPUTS,
+    REFERENCE_COLOUR,
+    STYLE,
+    axis_label,
+    data_address,
+    new_figure,
+)
 from pysurr.validation.report import page
 from pysurr.validation.summary import number
 
@@ -24,41 +32,45 @@ _BAND_POINTS = 2000
 def force_picture(forces: Table, ports: Sequence[Port], truth: Table | None = None) -> str:
     """Each force on the left; on the right its band, and its error if the `truth` is known."""
     firsts = np.unique(np.linspace(0, len(forces) - 1, _BAND_POINTS).astype(int))
-    with rc_context(_STYLE):
-        figure = _figure(0.7 + 1.9 * len(ports))
+    with rc_context(STYLE):
+        figure = new_figure(0.7 + 1.9 * len(ports))
         grid = figure.subplots(len(ports), 2, sharex=True, squeeze=False)
         for port, (signals, errors) in zip(ports, grid, strict=True):
             force = forces[port.name]
             if truth:
-                signals.plot(*decimated(truth.time, truth[port.name]), color=_REFERENCE, linewidth=3, label="true")
-                errors.plot(*decimated(truth.time, truth[port.name] - force), color=_COLOURS[1], linewidth=0.8)
-            signals.plot(*decimated(forces.time, force), color=_COLOURS[0], linewidth=0.9, label="recovered")
+                signals.plot(
+                    *decimated(truth.time, truth[port.name]), color=REFERENCE_COLOUR, linewidth=3, label="true"
+                )
+                errors.plot(*decimated(truth.time, truth[port.name] - force), color=COLOURS[1], linewidth=0.8)
+            signals.plot(*decimated(forces.time, force), color=COLOURS[0], linewidth=0.9, label="recovered")
             if f"{port.name}_upper" in forces.columns:
                 for axes, centre in ((signals, 0), (errors, force)):
                     low = np.minimum.reduceat(forces[f"{port.name}_lower"] - centre, firsts)
                     high = np.maximum.reduceat(forces[f"{port.name}_upper"] - centre, firsts)
-                    style: Any = {"color": _COLOURS[0], "alpha": 0.2, "linewidth": 0, "label": "95 % band"}
+                    style: Any = {"color": COLOURS[0], "alpha": 0.2, "linewidth": 0, "label": "95 % band"}
                     axes.fill_between(forces.time[firsts], low, high, **style)
             errors.set_visible(errors.has_data())
-            signals.set(ylabel=_label(port))
-            errors.set(ylabel=f"less the recovered {_label(port)}")
+            signals.set(ylabel=axis_label(port))
+            errors.set(ylabel=f"less the recovered {axis_label(port)}")
         return _finished(figure, grid)
 
 
 def _replay_picture(experiment: Experiment, replay: Table) -> str:
     shown = experiment.sensors[:MAX_OUTPUTS]
-    with rc_context(_STYLE):
-        figure = _figure(0.7 + 1.9 * len(shown))
+    with rc_context(STYLE):
+        figure = new_figure(0.7 + 1.9 * len(shown))
         grid = figure.subplots(len(shown), 2, sharex=True, squeeze=False)
         for port, measured, (signals, errors) in zip(
             shown, experiment.measured[experiment.logged].T, grid, strict=False
         ):
             time, present, own = replay.time, np.isfinite(measured), replay[port.name]
-            signals.plot(*decimated(time[present], measured[present]), color=_REFERENCE, linewidth=3, label="measured")
-            signals.plot(*decimated(time, own), color=_COLOURS[0], linewidth=0.9, label="replayed")
-            errors.plot(*decimated(time[present], (own - measured)[present]), color=_COLOURS[0], linewidth=0.8)
-            signals.set(ylabel=_label(described(port)))
-            errors.set(ylabel=f"error in {_label(described(port))}")
+            signals.plot(
+                *decimated(time[present], measured[present]), color=REFERENCE_COLOUR, linewidth=3, label="measured"
+            )
+            signals.plot(*decimated(time, own), color=COLOURS[0], linewidth=0.9, label="replayed")
+            errors.plot(*decimated(time[present], (own - measured)[present]), color=COLOURS[0], linewidth=0.8)
+            signals.set(ylabel=axis_label(described(port)))
+            errors.set(ylabel=f"error in {axis_label(described(port))}")
         return _finished(figure, grid)
 
 
@@ -66,7 +78,7 @@ def _finished(figure: Any, grid: np.ndarray) -> str:
     for axes in grid[-1]:
         axes.set_xlabel("time [s]")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=3)
-    return _address(figure)
+    return data_address(figure)
 
 
 def _page(

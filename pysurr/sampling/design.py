@@ -94,7 +94,14 @@ class Sampler:
             shake *= [0 if each.whole else each.high - each.low for each in alone.channels]
             wanted.append(alone.replay(replace(run, inputs=run.inputs[:rows] + shake), self.timing.step))
         results = self.campaign.results(alone, wanted, "Simulating the FMU")
-        return [result.run for result in results if result.run and not result.failure]
+        outputs = np.concatenate([run.outputs for run in runs])
+        low, high = outputs.min(axis=0), outputs.max(axis=0)
+        kept = []
+        for run in (result.run for result in results if result.run):
+            # Without its partner the original may run away, to where no surrogate needs to follow.
+            near = (np.abs(run.outputs - (low + high) / 2) <= high - low).all(axis=1)
+            kept.append(run.part(0, len(run) if near.all() else int(np.argmin(near))))
+        return [run for run in kept if len(run) >= _SHORTEST_RUN]
 
     def made(self, run: Run) -> bool:
         return run in self._origins

@@ -19,8 +19,8 @@ from pysurr.surrogates.definition import Port
 from pysurr.validation.scores import Comparison
 
 MAX_OUTPUTS = 6
-_REFERENCE, _COLOURS = "#b3bac4", ("#1259c3", "#d9730d", "#1c8a5a", "#9746b3")
-_STYLE: Any = {
+REFERENCE_COLOUR, COLOURS = "#b3bac4", ("#1259c3", "#d9730d", "#1c8a5a", "#9746b3")
+STYLE: Any = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
@@ -44,7 +44,7 @@ class Attempt:
     chosen: bool
 
 
-def _figure(height: float) -> Figure:
+def new_figure(height: float) -> Figure:
     """With fixed margins, since an automatic layout takes longer than the drawing."""
     figure = Figure(figsize=(10, height + 0.4), dpi=130)
     top, bottom = 1 - 0.5 / (height + 0.4), 0.45 / (height + 0.4)
@@ -52,7 +52,7 @@ def _figure(height: float) -> Figure:
     return figure
 
 
-def _address(figure: Figure) -> str:
+def data_address(figure: Figure) -> str:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     # A palette makes the picture a third of the size, and every surrogate FMU carries its report.
@@ -67,7 +67,7 @@ def _logarithmic(axes: Axes) -> None:
     axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
 
 
-def _label(port: Port) -> str:
+def axis_label(port: Port) -> str:
     name = port.name if len(port.name) <= 24 else f"…{port.name[-23:]}"
     return f"{name} [{port.unit.name}]" if port.unit and port.unit.name else name
 
@@ -82,14 +82,14 @@ def responses(
     case = next(iter(comparisons.values())).case
     # Two surrogates' errors may lie decades apart.
     shown, logarithmic = outputs[:MAX_OUTPUTS], len(comparisons) > 1
-    with rc_context(_STYLE):
-        figure = _figure(0.7 + 1.9 * len(shown) + 1.2 * bool(inputs))
+    with rc_context(STYLE):
+        figure = new_figure(0.7 + 1.9 * len(shown) + 1.2 * bool(inputs))
         heights = [1.9] * len(shown) + [1.2] * bool(inputs)
         grid = figure.subplots(len(heights), 2, sharex=True, squeeze=False, height_ratios=heights)
         for index, (port, (signals, errors)) in enumerate(zip(shown, grid, strict=False)):
             reference = case.reference.outputs[:, index]
-            signals.plot(*decimated(case.time, reference), color=_REFERENCE, linewidth=3, label=original)
-            for colour, (name, comparison) in zip(_COLOURS, comparisons.items(), strict=False):
+            signals.plot(*decimated(case.time, reference), color=REFERENCE_COLOUR, linewidth=3, label=original)
+            for colour, (name, comparison) in zip(COLOURS, comparisons.items(), strict=False):
                 # A surrogate that runs away must not flatten the rest of the picture.
                 own = comparison.outputs[:, index]
                 own = np.where(np.abs(own - reference) <= 5 * (np.ptp(reference) or np.inf), own, np.nan)
@@ -100,24 +100,24 @@ def responses(
             if logarithmic:
                 _logarithmic(errors)
                 errors.set_ylim(bottom=max(errors.get_ylim()[0], 1e-11 * np.ptp(reference)))
-            signals.set_ylabel(_label(port))
-            errors.set_ylabel(f"error in {_label(port)}")
+            signals.set_ylabel(axis_label(port))
+            errors.set_ylabel(f"error in {axis_label(port)}")
         if inputs:
             # The first input stands under the signals, and the second, or the first again, under the errors.
             for axes, index in zip(grid[-1], (0, min(1, len(inputs) - 1)), strict=True):
                 axes.plot(*decimated(case.time, case.reference.inputs[:, index]), color="#4a5260", linewidth=0.8)
-                axes.set_ylabel(_label(inputs[index]))
+                axes.set_ylabel(axis_label(inputs[index]))
         for axes in grid[-1]:
             axes.set_xlabel("time [s]")
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="upper left", ncols=4)
-        return _address(figure)
+        return data_address(figure)
 
 
 def search_history(attempts: Sequence[Attempt]) -> str:
-    with rc_context(_STYLE):
-        figure = _figure(2.8)
+    with rc_context(STYLE):
+        figure = new_figure(2.8)
         axes = figure.subplots()
-        for colour, family in zip(_COLOURS, dict.fromkeys(each.family for each in attempts), strict=False):
+        for colour, family in zip(COLOURS, dict.fromkeys(each.family for each in attempts), strict=False):
             points = np.array([(each.seconds, each.error) for each in attempts if each.family == family])
             axes.plot(*points.T, "o", color=colour, markersize=4, label=family)
         chosen = next(each for each in attempts if each.chosen)
@@ -126,4 +126,4 @@ def search_history(attempts: Sequence[Attempt]) -> str:
         _logarithmic(axes)
         axes.set_xlim(0, 1.05 * max(each.seconds for each in attempts))
         figure.legend(loc="upper left", ncols=5)
-        return _address(figure)
+        return data_address(figure)

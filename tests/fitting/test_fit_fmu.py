@@ -32,7 +32,7 @@ def test_a_strangers_fmu_with_its_offset_and_start_transient(cli, tmp_path):
         fmpy.simulate_fmu(str(each), relative_tolerance=1e-8, record_events=False, **options)["y"]
         for each in (fmu, tmp_path / "fast.fmu")
     )
-    assert fast[0] == pytest.approx(-0.5)
+    assert np.ptp(truth[:1000]) > 0.1 * np.ptp(truth)
     assert np.abs(fast - truth).max() < 1e-4 * np.ptp(truth)
 
 

@@ -42,7 +42,11 @@ def command(
     duration: Annotated[float | None, Option(rich_help_panel=_SAMPLING, help="Seconds in one run (probed).")] = None,
     seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING, help="Of all random numbers (0).")] = None,
     family: Annotated[
-        str | None, Option(rich_help_panel=_SEARCH, help="linear, polynomial, neural or narx (cheapest first).")
+        str | None,
+        Option(
+            rich_help_panel=_SEARCH,
+            help="linear, polynomial, neural (by default all three in turn), narx, hydraulic or affine.",
+        ),
     ] = None,
     tolerance: Annotated[
         float | None,
@@ -50,6 +54,9 @@ def command(
     ] = None,
     budget: Annotated[
         float | None, Option(metavar="SECONDS", rich_help_panel=_SEARCH, help="Time for the whole fit (300).")
+    ] = None,
+    mechanism: Annotated[
+        Path | None, Option(metavar="X.fmu", help="For a hydraulic actuator: the machine that sizes its rig.")
     ] = None,
     format: Annotated[str | None, Option(help="native (the default) or pythonfmu.")] = None,
 ) -> None:
@@ -71,6 +78,7 @@ def command(
             budget=budget,
             format=format,
             seed=seed,
+            rig={"mechanism": mechanism} if mechanism else None,
             output=output,
             progress=progress,
         )
