@@ -95,10 +95,11 @@ def calibrate(
 
     with experiment.model() as batched, threadpool_limits(1):
         problem = OutputError(batched, experiment, box, progress)
-        fit = problem.solve(None if interpolation == "auto" else interpolation, seed)
+        fit, *rivals = problem.solve(None if interpolation == "auto" else interpolation, seed)
         progress("Estimating the confidence intervals", None)
         place, outputs = fit.place[: len(parameters)], problem.outputs(fit)
         widths = half_widths(problem, fit)[: len(parameters)]
+    widths += np.max([np.abs(each.place[: len(parameters)] - place) for each in (fit, *rivals)], axis=0)
     lowest, highest = (box.values(np.clip(place + way * widths, 0, 1)) for way in (-1, 1))
     undetermined = [name for name, width in zip(parameters, widths, strict=True) if width > _TOO_WIDE]
     errors = experiment.misfit(outputs)

@@ -21,6 +21,7 @@ _WORST = 1e3
 """In standard deviations of the signal: what a run counts as once it fails or diverges."""
 _CLEARLY = 10.0
 """A gain in log-likelihood, in independent rows, that chance does not give."""
+_AS_LIKELY = 4.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ class OutputError:
         gain = self._cost(old) - self._cost(new)
         return gain > max(0.02, (_CLEARLY + 2 * (len(new.place) - len(old.place))) / new.rows)
 
-    def solve(self, interpolation: Interpolation | None, seed: int) -> Fit:
+    def solve(self, interpolation: Interpolation | None, seed: int) -> list[Fit]:
+        """The best fit, and those under other interpolations that the log cannot tell from it."""
         experiment, total = self._experiment, len(self._experiment.time)
         # The search needs only as much of the log as shows the model in motion.
         seen = np.nancumsum(np.abs(experiment.measured - np.nanmedian(experiment.measured[:50], axis=0)), axis=0)
@@ -95,21 +97,27 @@ class OutputError:
         first = Fit(np.zeros(0), min(total, max(_SEARCH_ROWS, int(moving))), interpolation or "linear")
         found: list[tuple[float, Fit]] = []
         for attempt in range(_SEARCHES):
-            fit = self._polished(self._searched(first, attempt, np.random.default_rng([seed, attempt])))
-            fit = self._with_free_start(fit)
+            fit = self._searched(first, attempt, np.random.default_rng([seed, attempt]))
+            if self.noise(self.errors(fit)).min() >= _WORST:
+                continue
+            fit = self._with_free_start(self._polished(fit))
             found = sorted([*found, (self._cost(fit), fit)], key=lambda each: each[0])
             explained = self.noise(self.errors(found[0][1])).max() < 0.1
-            if explained or (attempt and found[1][0] - found[0][0] < 0.01):
+            if explained or (len(found) > 1 and found[1][0] - found[0][0] < 0.01):
                 break
-        best = found[0][1]
+        if not found:
+            cause = self._failure or "Its outputs were nowhere near the log's. Check the ranges and the units."
+            raise RunError(f"The FMU failed for all values that were tried. {cause}")
+        fits = [found[0][1]]
         if not interpolation and np.ptp(experiment.smooth_inputs, axis=0).any():
-            for other in get_args(Interpolation)[1 : 2 + experiment.has_distinct_times]:
-                rival = self._polished(replace(best, interpolation=other))
-                best = rival if self._clearly_better(rival, best) else best
-            best = self._without_free_start(best)
-        while best.rows < total:
-            best = self._polished(replace(best, rows=min(total, 8 * best.rows)))
-        return best
+            others = get_args(Interpolation)[1 : 2 + experiment.has_distinct_times]
+            fits += [self._polished(replace(fits[0], interpolation=other)) for other in others]
+            costs = [fit.rows * self._cost(fit) for fit in fits]
+            close = [fit for fit, cost in zip(fits, costs, strict=True) if cost < min(costs) + _AS_LIKELY]
+            fits = [self._without_free_start(fit) for fit in close]
+        while fits[0].rows < total:
+            fits = [self._polished(replace(fit, rows=min(total, 8 * fit.rows))) for fit in fits]
+        return fits
 
     def _searched(self, first: Fit, attempt: int, random: np.random.Generator) -> Fit:
         with warnings.catch_warnings(action="ignore"):
@@ -117,7 +125,7 @@ class OutputError:
 
         # CMA-ES needs two dimensions; a spare one does no harm.
         size = max(self.count, 2)
-        budget = (150 + 40 * size) * 2**attempt
+        budget = (60 * self.count) * 2**attempt
         options = {"bounds": [0, 1], "popsize": (6 + 2 * size) * 2**attempt, "maxfevals": budget, "tolx": 3e-3}
         options |= {"verbose": -9, "seed": np.nan, "randn": lambda *shape: random.standard_normal(shape)}
         search = cma.CMAEvolutionStrategy(random.uniform(0.2, 0.8, size) if attempt else [0.5] * size, 0.3, options)
@@ -125,10 +133,6 @@ class OutputError:
             self._progress("Searching the ranges", min(1.0, search.countevals / budget))
             places = search.ask()
             search.tell(places, [self._cost(replace(first, place=place[: self.count])) for place in places])
-            if self._failure and search.best.f >= len(self._spread) * np.log(_WORST) and search.countiter > 1:
-                raise RunError(
-                    f"The FMU failed for all {search.countevals} values tried. The last time: {self._failure}"
-                )
         return replace(first, place=np.array(search.best.x[: self.count]))
 
     def _polished(self, fit: Fit) -> Fit:

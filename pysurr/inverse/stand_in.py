@@ -1,4 +1,4 @@
-"""A co-simulation FMU hides its equations. If it is linear they can be identified, and the result checked against it."""
+"""A co-simulation FMU hides its equations. If it is linear they can be identified, and the result checked on it."""
 
 from dataclasses import replace
 from pathlib import Path

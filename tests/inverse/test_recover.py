@@ -127,7 +127,9 @@ def test_the_load_on_a_stiff_beam_from_its_tip():
     options = {"values": {"beta": 3e-4}, "step": 5e-6, "interval": 2e-4}
     tip = cosim.run(built("beam"), input=Table(fine, {"F": load(fine + 2.5e-6)}), **options)
     recovery = recover(noisy(tip, "u", 0.001), model=built("beam"), unknown="F", values={"beta": 3e-4})
-    assert percent(recovery["F"], load(tip.time)) < 1
+    # The last loads have not reached the tip yet, which the band must show.
+    assert percent(recovery["F"][:-20], load(tip.time)[:-20]) < 0.3
+    assert coverage(recovery, "F", load(tip.time)) > 0.85
 
 
 @pytest.mark.parametrize("fmi", [2, 3])
@@ -142,9 +144,9 @@ def test_two_forces_beside_a_known_one_from_an_unknown_start(fmi):
 def test_forces_that_the_sensors_cannot_determine_are_refused():
     log = Table(CHAIN_TIME, {"y": np.sin(CHAIN_TIME), "z": np.cos(CHAIN_TIME)})
     alike = linear(["a", "b", "idle"], ["y", "z"], A=[[0, 1], [-1, -1]], B=[[0, 0, 0], [1, 2, 0]], C=np.eye(2))
-    with pytest.raises(InputError, match="'a' and 'b'.*cannot be told apart"):
+    with pytest.raises(InputError, match=r"'a' and 'b'.*cannot be told apart"):
         recover(log, model=alike, unknown=["a", "b"])
-    with pytest.raises(InputError, match="'idle'.*no effect"):
+    with pytest.raises(InputError, match=r"'idle'.*no effect"):
         recover(log, model=alike, unknown=["a", "idle"])
     with pytest.raises(InputError, match="at least as many sensors"):
         recover(log, model=alike, unknown=["a", "b", "idle"])

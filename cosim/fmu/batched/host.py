@@ -1,8 +1,8 @@
 """The side of a batch that lives in the child process, with the FMU."""
 
 import ctypes
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -13,7 +13,7 @@ from cosim.fmu.description import Variable
 from cosim.fmu.instance import new_instance
 from cosim.fmu.integration.member import Integrated
 from cosim.fmu.member import Member, Setup
-from cosim.fmu.values import Texts
+from cosim.fmu.values import Scalar, Texts
 from cosim.native.language import WARNING, Memory
 
 SUBSTEPS = 8
@@ -59,7 +59,11 @@ class _Driven(Integrated):
 
 
 class Host:
-    def __init__(self, smooth: Sequence[Variable], held: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+    def __init__(
+        self, setup: Setup, smooth: Sequence[Variable], held: Sequence[Variable], outputs: Sequence[Variable]
+    ) -> None:
+        # Kept, since a loaded library serves again only for the very same description.
+        self._setup = setup
         self._smooth, self._held, self._outputs = smooth, held, outputs
         self._member: Member | None = None
         self._healthy = False
@@ -69,19 +73,19 @@ class Host:
 
     def evaluate(
         self,
-        setup: Setup | None,
+        values: Mapping[str, list[Scalar]] | None,
         points: Points,
         start_state: np.ndarray | None,
         integrate: bool,
         differences: np.ndarray | None,
     ) -> Response:
-        """Without a `setup`, the last call's instance serves again."""
+        """Without `values`, the last call's instance serves again."""
         memory, rows = Memory(), len(points.time)
 
         def keep(array: np.ndarray | None) -> int:
             return 0 if array is None else memory.keep(np.ascontiguousarray(array))
 
-        member = self._start(setup, points) if setup else self._member
+        member = self._member if values is None else self._start(replace(self._setup, values=values), points)
         assert member is not None
         setup = member.setup
         n = sum(setup.size(setup.description.variables[name]) for name in setup.description.states) * bool(setup.solver)

@@ -107,7 +107,7 @@ class BatchedModel:
             self.close()
         if not self._process:
             variables = (each.variables for each in (self._smooth, self._held, self._outputs))
-            self._process = Process(f"{Host.__module__}:Host", *variables)
+            self._process = Process(f"{Host.__module__}:Host", self.setup, *variables)
             self._process.call("compile")
         process = self._process
         self._instances += setup is not None
@@ -120,7 +120,9 @@ class BatchedModel:
         watchdog = threading.Timer(patience, process.kill)
         watchdog.start()
         try:
-            response: Response = process.call("evaluate", setup, whole, start_state, integrate, differences)
+            response: Response = process.call(
+                "evaluate", setup and setup.values, whole, start_state, integrate, differences
+            )
         except RunError as error:
             message = str(error)
             if isinstance(error, ProcessDied):
