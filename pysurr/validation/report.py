@@ -100,7 +100,7 @@ def fit_report(
         },
         {
             "title": "Provenance",
-            "facts": {name: _text(value) for name, value in surrogate.provenance.items() if name != "failed runs"},
+            "facts": {name: as_text(value) for name, value in surrogate.provenance.items() if name != "failed runs"},
         },
     ]
     sections = [each for each in sections if each.get("table") or each.get("facts") or each.get("pictures")]
@@ -131,9 +131,9 @@ def _best_attempts(attempts: Sequence[Attempt]) -> list[list[str]]:
     ]
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, dict):
-        return "; ".join(f"{name}: {_text(each)}" for name, each in value.items())
+        return "; ".join(f"{name}: {as_text(each)}" for name, each in value.items())
     if isinstance(value, list):
-        return ", ".join(map(_text, value))
+        return ", ".join(map(as_text, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)
