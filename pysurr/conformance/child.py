@@ -3,7 +3,8 @@
 import contextlib
 import signal
 import subprocess
-import tempfile
+import threading
+from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -16,22 +17,29 @@ def run_child(
     command: Sequence[str | Path], folder: Path, time_limit: float, environment: Mapping[str, str] | None = None
 ) -> None:
     """Run `command` in `folder`. Raises RunError unless it ends well within `time_limit` seconds."""
-    with tempfile.TemporaryFile() as console:
-        child = subprocess.Popen(
-            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=console, stderr=console
-        )
-        try:
-            status = child.wait(time_limit)
-        except subprocess.TimeoutExpired:
-            raise RunError(f"No answer within {time_limit:g} s.") from None
-        finally:
-            if child.poll() is None:
-                _kill_with_descendants(child)
-        if status:
-            console.seek(max(0, console.tell() - 2000))
-            said = [line.strip() for line in console.read().decode(errors="replace").splitlines() if line.strip()]
-            crash = [f"Crashed ({signal.strsignal(-status)})."] if status < 0 else []
-            raise RunError(" ".join(crash + said[-2:]) or f"The process ended with status {status}.")
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    child = subprocess.Popen(command, cwd=folder, env=environment, **pipes)  # type: ignore[call-overload]
+    # Only the last lines are kept, since a model in an endless loop may print without end.
+    last_lines: deque[bytes] = deque(maxlen=2)
+
+    def listen() -> None:
+        with child.stdout as console:
+            last_lines.extend(filter(bytes.strip, iter(lambda: console.readline(1000), b"")))
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    try:
+        status = child.wait(time_limit)
+    except subprocess.TimeoutExpired:
+        raise RunError(f"No answer within {time_limit:g} s.") from None
+    finally:
+        if child.poll() is None:
+            _kill_with_descendants(child)
+    if status:
+        listener.join(2)  # a process that the FMU started may still hold the pipe
+        said = [line.decode(errors="replace").strip() for line in last_lines.copy()]
+        crash = [f"Crashed ({signal.strsignal(-status)})."] if status < 0 else []
+        raise RunError(" ".join(crash + said) or f"The process ended with status {status}.")
 
 
 def _kill_with_descendants(child: subprocess.Popen[bytes]) -> None:

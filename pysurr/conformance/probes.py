@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import pickle
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -252,6 +253,7 @@ def model_description(bench: Bench) -> Verdict:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler waits for a hung FMU to return
     try:
         answer = globals()[sys.argv[1]](pickle.loads(Path(sys.argv[2]).read_bytes()))
     except Ended:

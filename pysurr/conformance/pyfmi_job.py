@@ -1,6 +1,7 @@
 """The script that `pyfmi.run_in_pyfmi` runs in PyFMI's own Python: job.json in, result.json out."""
 
 import json
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ def _advance(model: Any, kind: str, now: float, end: float) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler waits for a hung FMU to return
     try:
         result = simulate(json.loads(Path("job.json").read_text()))
     except Exception as error:

@@ -10,10 +10,9 @@ import numpy as np
 
 from pysurr.exporters.layout import HALVINGS, LONGEST_STEP, RUNGS, SNAP, Layout, Slot
 from pysurr.exporters.templating import render
-from pysurr.surrogates.symbolic import Symbolic, trace
+from pysurr.surrogates.symbolic import Symbolic, operation_count, trace
 
-# Scalar code drops zero weights, but compiles slowly and is not vectorised. Past either limit, loops are generated.
-_MOST_SCALAR_OPERATIONS = 3000
+# Scalar code drops zero weights, but compiles slowly and is not vectorised. Past this ratio, loops are generated.
 _MOST_PER_MATRIX_OPERATION = 4
 _FEWEST_FOR_WIDE_VECTORS = 100
 _C_TYPES = {"Float64": "REAL", "Int32": "INTEGER", "Boolean": "BOOLEAN"}
@@ -21,14 +20,12 @@ _C_TYPES = {"Float64": "REAL", "Int32": "INTEGER", "Boolean": "BOOLEAN"}
 
 def model_header(layout: Layout, identifier: str, token: str) -> str:
     surrogate = layout.surrogate
-    operations = _operations(layout.traced.outputs, layout.traced.evolve)
+    operations = operation_count(layout.traced.outputs, layout.traced.evolve)
     traced = trace(surrogate, casadi.MX)
-    if operations <= min(
-        _MOST_SCALAR_OPERATIONS, _MOST_PER_MATRIX_OPERATION * _operations(traced.outputs, traced.evolve)
-    ):
-        traced = layout.traced
+    has_loops = operations > _MOST_PER_MATRIX_OPERATION * operation_count(traced.outputs, traced.evolve)
+    traced = traced if has_loops else layout.traced
     # A network that predicts its outputs has then all but computed its next state.
-    joint = not surrogate.continuous and operations <= 1.2 * _operations(layout.traced.outputs)
+    joint = not surrogate.continuous and operations <= 1.2 * operation_count(layout.traced.outputs)
     functions = _functions(layout, traced, joint)
     generator = casadi.CodeGenerator("equations", {"casadi_int": "int", "verbose": False, "with_export": False})
     for function in functions:
@@ -49,7 +46,7 @@ def model_header(layout: Layout, identifier: str, token: str) -> str:
             "MODEL_EXCHANGE": int(layout.model_exchange),
             "EXACT": int(increment is not None),
             "JOINT": int(joint),
-            "WIDE": int(operations > _FEWEST_FOR_WIDE_VECTORS),
+            "WIDE": int(has_loops and operations > _FEWEST_FOR_WIDE_VECTORS),
             "SNAP": SNAP,
             "LONGEST_STEP": LONGEST_STEP,
             "HALVINGS": HALVINGS,
@@ -91,10 +88,6 @@ def _functions(layout: Layout, traced: Symbolic, joint: bool) -> list[casadi.Fun
         casadi.Function(f"equation_{name}", arguments, [casadi.densify(each) for each in results], {"cse": True})
         for name, (arguments, results) in signatures.items()
     ]
-
-
-def _operations(*expressions: Any) -> int:
-    return casadi.n_nodes(casadi.cse(casadi.vertcat(*expressions)))
 
 
 def _tanh_polynomials() -> dict[str, Any]:

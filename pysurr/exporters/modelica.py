@@ -1,50 +1,31 @@
 """Writes a surrogate as one Modelica block that needs no library."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
 
 import casadi
 
-from cosim.errors import InputError
 from pysurr.exporters.layout import Layout
+from pysurr.exporters.scalar_code import ARITHMETIC, Writer, number
 from pysurr.exporters.templating import render
 from pysurr.surrogates.definition import Port, names
 
 _OPERATIONS = {
-    getattr(casadi, f"OP_{name}"): form
-    for name, form in {
-        "ADD": "({0} + {1})",
-        "SUB": "({0} - {1})",
-        "MUL": "({0}*{1})",
-        "DIV": "({0}/{1})",
-        "NEG": "(-{0})",
-        "TWICE": "(2*{0})",
-        "INV": "(1/{0})",
-        "SQ": "({0}^2)",
-        "POW": "({0}^{1})",
-        "CONSTPOW": "({0}^{1})",
-        "ASSIGN": "{0}",
-        "FABS": "abs({0})",
-        "FMIN": "min({0}, {1})",
-        "FMAX": "max({0}, {1})",
-        "ATAN2": "atan2({0}, {1})",
-        **{name: f"{name.lower()}({{0}})" for name in ("EXP", "LOG", "SQRT", "SINH", "COSH", "TANH")},
-        **{name: f"{name.lower()}({{0}})" for name in ("SIN", "COS", "TAN", "ASIN", "ACOS", "ATAN")},
-        # The FMU raises no events either, and the block should agree with it.
-        "SIGN": "noEvent(sign({0}))",
-        "FLOOR": "noEvent(floor({0}))",
-        "LT": "noEvent(if {0} < {1} then 1.0 else 0.0)",
-        "LE": "noEvent(if {0} <= {1} then 1.0 else 0.0)",
-        "EQ": "noEvent(if abs({0} - {1}) > 0 then 0.0 else 1.0)",
-        "NE": "noEvent(if abs({0} - {1}) > 0 then 1.0 else 0.0)",
-        "NOT": "noEvent(if abs({0}) > 0 then 0.0 else 1.0)",
-        "AND": "noEvent(if min(abs({0}), abs({1})) > 0 then 1.0 else 0.0)",
-        "OR": "noEvent(if max(abs({0}), abs({1})) > 0 then 1.0 else 0.0)",
-        "IF_ELSE_ZERO": "noEvent(if abs({0}) > 0 then {1} else 0.0)",
-    }.items()
+    **ARITHMETIC,
+    "SQ": "({0}^2)",
+    "POW": "({0}^{1})",
+    "CONSTPOW": "({0}^{1})",
+    # The FMU raises no events either, and the block should agree with it.
+    "SIGN": "noEvent(sign({0}))",
+    "FLOOR": "noEvent(floor({0}))",
+    "LT": "noEvent(if {0} < {1} then 1.0 else 0.0)",
+    "LE": "noEvent(if {0} <= {1} then 1.0 else 0.0)",
+    "EQ": "noEvent(if abs({0} - {1}) > 0 then 0.0 else 1.0)",
+    "NE": "noEvent(if abs({0} - {1}) > 0 then 1.0 else 0.0)",
+    "NOT": "noEvent(if abs({0}) > 0 then 0.0 else 1.0)",
+    "AND": "noEvent(if min(abs({0}), abs({1})) > 0 then 1.0 else 0.0)",
+    "OR": "noEvent(if max(abs({0}), abs({1})) > 0 then 1.0 else 0.0)",
+    "IF_ELSE_ZERO": "noEvent(if abs({0}) > 0 then {1} else 0.0)",
 }
-_DEEPEST_EXPRESSION = 40
 _RESERVED = re.compile(
     "algorithm|and|annotation|block|break|class|connect|connector|constant|constrainedby|der|discrete|each|else|elseif|"
     "elsewhen|encapsulated|end|enumeration|equation|expandable|extends|external|false|final|flow|for|function|if|import|"
@@ -54,12 +35,6 @@ _RESERVED = re.compile(
 )
 _TYPES = {"Float64": "Real", "Int32": "Integer", "Boolean": "Boolean"}
 _AS_TYPE = {"Float64": "{}", "Int32": "integer({})", "Boolean": "{} > 0.5"}
-
-
-@dataclass(frozen=True)
-class _Term:
-    text: str
-    depth: int = 0
 
 
 def modelica_block(layout: Layout, name: str) -> str:
@@ -73,19 +48,16 @@ def modelica_block(layout: Layout, name: str) -> str:
         for port in surrogate.inputs + surrogate.parameters
     ]
     seen = knowns if surrogate.continuous else _elements(f"{own}_held", len(knowns))
-    shared: list[str] = []
-    evolve, outputs, (flag,) = _expressions(
+    # Plain equations, unlike a function call, let the compiler see which output depends on which input.
+    writer = Writer(_OPERATIONS, f"{own}_term[{{}}]")
+    evolve, outputs, (flag,) = writer.expressions(
         casadi.Function("f", [traced.x, traced.v], [traced.evolve, traced.outputs, layout.flag(traced)], {"cse": True}),
         [_elements(f"{own}_state", layout.states), seen],
-        f"{own}_term",
-        shared,
     )
     chosen = casadi.SX.sym("chosen", layout.states)
-    (start,) = _expressions(
+    (start,) = writer.expressions(
         casadi.Function("start", [traced.v, chosen], [layout.start(traced, chosen)]),
         [knowns, _elements(f"{own}_start", layout.states)],
-        f"{own}_term",
-        shared,
     )
     return render(
         "block.mo.jinja",
@@ -100,7 +72,7 @@ def modelica_block(layout: Layout, name: str) -> str:
         default_start=traced.default_start.tolist(),
         nominals=[layout.slots[reference].port.nominal for reference in layout.references("state")],
         knowns=knowns,
-        shared=shared,
+        shared=writer.shared,
         start=start,
         evolve=evolve,
         results=[
@@ -111,50 +83,10 @@ def modelica_block(layout: Layout, name: str) -> str:
     )
 
 
-def _expressions(
-    function: casadi.Function, arguments: list[list[str]], term: str, shared: list[str]
-) -> list[list[str]]:
-    """The function's results as text. What is used twice or nested deeply is added to `shared`, and named after `term`.
-
-    Plain equations, unlike a function call, let the compiler see which output depends on which input.
-    """
-    operands: list[list[int]] = []
-    last_written: dict[int, int] = {}
-    for at in range(function.n_instructions()):
-        operation = function.instruction_id(at)
-        reads = [] if operation in (casadi.OP_INPUT, casadi.OP_CONST) else function.instruction_input(at)
-        operands.append([last_written[register] for register in reads])
-        if operation != casadi.OP_OUTPUT:
-            last_written[function.instruction_output(at)[0]] = at
-    uses = Counter(operand for each in operands for operand in each)
-
-    results = [["0.0"] * function.numel_out(index) for index in range(function.n_out())]
-    terms: dict[int, _Term] = {}
-    for at, each in enumerate(operands):
-        operation = function.instruction_id(at)
-        if operation == casadi.OP_INPUT:
-            index, element = function.instruction_input(at)
-            terms[at] = _Term(arguments[index][element])
-        elif operation == casadi.OP_CONST:
-            terms[at] = _Term(_number(function.instruction_constant(at)))
-        elif operation == casadi.OP_OUTPUT:
-            index, element = function.instruction_output(at)
-            results[index][element] = terms[each[0]].text
-        elif operation in _OPERATIONS:
-            text = _OPERATIONS[operation].format(*(terms[operand].text for operand in each))
-            terms[at] = _Term(text, 1 + max(terms[operand].depth for operand in each))
-            if uses[at] > 1 or terms[at].depth > _DEEPEST_EXPRESSION:
-                shared.append(text)
-                terms[at] = _Term(f"{term}[{len(shared)}]")
-        else:
-            raise InputError(f"The surrogate uses CasADi operation {operation}, which Modelica lacks. Export an FMU.")
-    return results
-
-
 def _declaration(port: Port, role: str) -> str:
     kind = _TYPES[port.type]
     spell = {
-        "Real": _number,
+        "Real": number,
         "Integer": lambda value: str(round(value)),
         "Boolean": lambda value: str(bool(value)).lower(),
     }
@@ -172,12 +104,7 @@ def _declaration(port: Port, role: str) -> str:
 
 
 def _elements(array: str, count: int) -> list[str]:
-    return [f"{array}[{number + 1}]" for number in range(count)]
-
-
-def _number(value: float) -> str:
-    text = repr(max(-1.7e308, min(float(value), 1.7e308)))
-    return f"({text})" if text.startswith("-") else text
+    return [f"{array}[{index + 1}]" for index in range(count)]
 
 
 def _identifier(name: str) -> str:

@@ -6,20 +6,42 @@ import uuid
 from importlib.metadata import distribution
 from pathlib import Path
 
+import casadi
 import pythonfmu
 
 from pysurr.exporters.layout import HALVINGS, LONGEST_STEP, RUNGS, SNAP, Layout
 from pysurr.exporters.model_description import model_description
+from pysurr.exporters.scalar_code import ARITHMETIC, Writer
 from pysurr.exporters.templating import render
 from pysurr.surrogates import storage
+from pysurr.surrogates.symbolic import operation_count, trace
 
 _RUNTIME = Path(__file__).with_name("runtime")
+_OPERATIONS = {
+    **ARITHMETIC,
+    **dict.fromkeys(("POW", "CONSTPOW"), "pow({0}, {1})"),
+    "SQ": "({0}**2)",
+    "SIGN": "(((signed := {0}) > 0) - (signed < 0))",
+    "FLOOR": "floor({0})",
+    "LT": "({0} < {1})",
+    "LE": "({0} <= {1})",
+    "EQ": "({0} == {1})",
+    "NE": "({0} != {1})",
+    "NOT": "(not {0})",
+    "AND": "bool({0} and {1})",
+    "OR": "bool({0} or {1})",
+    "IF_ELSE_ZERO": "({1} if {0} else 0.0)",
+}
+_FLOAT_OPERATIONS_PER_NUMPY_CALL = 40
+"""About how many take the same time."""
 
 
 def python_files(layout: Layout, identifier: str) -> dict[str, bytes]:
     surrogate = layout.surrogate
     increment, doublings = layout.traced.shortest_increment or (None, 0)
+    scalar_code = _scalar_code(layout)
     plan = {
+        "has_scalar_code": scalar_code is not None,
         "variables": [
             {key: getattr(slot.port, key) for key in ("name", "type", "start", "tunable")} | {"role": slot.role}
             for slot in layout.slots
@@ -31,6 +53,7 @@ def python_files(layout: Layout, identifier: str) -> dict[str, bytes]:
     }
     package = {
         "equations.py": Path(str(surrogate.equations.__file__)).read_bytes(),
+        **({"scalar.py": scalar_code.encode()} if scalar_code else {}),
         "layout.json": json.dumps(plan).encode(),
         **{path.name: path.read_bytes() for path in sorted(_RUNTIME.glob("*.py"))},
     }
@@ -39,6 +62,21 @@ def python_files(layout: Layout, identifier: str) -> dict[str, bytes]:
     unique = f"{identifier}_{digest[:12]}"
     description = model_description(layout, unique, f"{{{uuid.UUID(digest[:32])}}}", fmi=2, native=False)
     return {"modelDescription.xml": description, **pythonfmu_files(unique, package)}
+
+
+def _scalar_code(layout: Layout) -> str | None:
+    traced, matrices = layout.traced, trace(layout.surrogate, casadi.MX)
+    scalar_count, matrix_count = (operation_count(each.evolve, each.outputs) for each in (traced, matrices))
+    if scalar_count > _FLOAT_OPERATIONS_PER_NUMPY_CALL * matrix_count:
+        return None
+    arguments = {name: [f"{name}{index}" for index in range(getattr(traced, name).numel())] for name in ("x", "v")}
+    functions = []
+    for name in ("evolve", "outputs"):
+        writer = Writer(_OPERATIONS, "t{}")
+        function = casadi.Function(name, [traced.x, traced.v], [getattr(traced, name)], {"cse": True})
+        (results,) = writer.expressions(function, list(arguments.values()))
+        functions.append({"name": name, "arguments": arguments.items(), "shared": writer.shared, "results": results})
+    return render("scalar.py.jinja", functions=functions)
 
 
 def pythonfmu_files(identifier: str, package: dict[str, bytes]) -> dict[str, bytes]:

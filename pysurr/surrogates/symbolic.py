@@ -110,6 +110,10 @@ def dependencies(expressions: Any, variables: Any) -> list[list[int]]:
     return found
 
 
+def operation_count(*expressions: Any) -> int:
+    return casadi.n_nodes(casadi.cse(casadi.vertcat(*expressions)))
+
+
 def _constant(array: np.ndarray) -> Any:
     return casadi.DM(array) if array.size else casadi.DM(*array.shape)
 

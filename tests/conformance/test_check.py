@@ -44,7 +44,7 @@ def test_a_failure_gives_exit_status_1_and_its_cause(cli, tmp_path):
 
 
 def test_a_pythonfmu_surrogate_is_flagged_only_for_needing_python():
-    report = pysurr.check(exported(EXAMPLES["valve"], "pythonfmu"), skip=["memory"])
+    report = pysurr.check(exported(SOUND, "pythonfmu"), skip=["memory"])
     assert not_passed(report) == {"c-host": "warn", "memory": "skip", "model-exchange": "skip"}
 
 

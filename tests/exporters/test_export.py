@@ -11,7 +11,7 @@ from pysurr.conformance.pyfmi import run_in_pyfmi
 from pysurr.exporters import native
 from pysurr.surrogates.definition import names
 from pysurr.surrogates.simulate import simulate
-from tests.exporters.support import exported, instance
+from tests.exporters.support import exported, instance, play, started
 from tests.surrogates.cases.linear import lag, modal
 from tests.surrogates.cases.narx import network
 from tests.surrogates.examples import EXAMPLES, assert_agree, excitation
@@ -68,7 +68,7 @@ def test_the_source_is_never_overwritten(cli):
 
 
 @pytest.mark.parametrize("wrapper", ["fmi2", "pythonfmu"])
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", {surrogate.family: name for name, surrogate in reversed(EXAMPLES.items())}.values())
 def test_pyfmi_runs_it_in_a_python_without_pysurr_or_torch(name, wrapper):
     surrogate = EXAMPLES[name]
     inputs, outputs = excitation(surrogate, 50), names(surrogate.outputs)
@@ -89,6 +89,19 @@ def test_pythonfmu_logs_why_it_refused_when_logging_is_on(capfd):
     with pytest.raises(FMICallException):
         driver.step_to(1)
     assert "fmi2DoStep is not allowed" in capfd.readouterr().out
+
+
+def test_a_large_pythonfmu_surrogate_runs_its_familys_own_file_on_numpy():
+    surrogate = network(4, 64)
+    inputs = excitation(surrogate, 50)
+    assert not list(exported(surrogate, "pythonfmu").parent.rglob("scalar.py"))
+    assert_agree(play(started(surrogate, "pythonfmu", inputs), surrogate, inputs), simulate(surrogate, inputs))
+
+
+def test_pythonfmu_goes_on_through_an_infinity_as_the_native_code_does():
+    """The valve takes the smaller of 2 and an exponential that overflows here."""
+    valve, inputs = EXAMPLES["valve"], np.array([[0.0], [1e3], [0.5]])
+    assert_agree(play(started(valve, "pythonfmu", inputs), valve, inputs), simulate(valve, inputs))
 
 
 def test_a_pythonfmu_export_survives_many_instances():

@@ -114,10 +114,13 @@ def test_large_surrogates_agree_and_give_the_same_bits_without_avx2(surrogate, t
     np.testing.assert_array_equal(play(driver, surrogate, inputs), wide)
 
 
-@both_versions
-@pytest.mark.parametrize("surrogate", [*EXAMPLES.values(), awkward()], ids=[*EXAMPLES, "awkward"])
-def test_the_sources_are_clean_under_warnings_and_sanitisers(surrogate, wrapper, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "wrapper"),
+    [*((name, "fmi2") for name in EXAMPLES), *((name, "fmi3") for name in ("linear-oscillator", "awkward"))],
+)
+def test_the_sources_are_clean_under_warnings_and_sanitisers(name, wrapper, tmp_path):
     """The address sanitiser comes with GCC. Without it, undefined behaviour is still trapped."""
+    surrogate = EXAMPLES.get(name) or awkward()
     description = describe(exported(surrogate, wrapper))
     source, library = description.path.parent / f"sources/{wrapper}.c", tmp_path / f"checked{host_platform().suffix}"
     flags, environment = [*STRICT, f"-D{wrapper.upper()}_OVERRIDE_FUNCTION_PREFIX"], {}

@@ -6,7 +6,6 @@ import ctypes
 import json
 import math
 import sys
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -14,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 from pythonfmu import Fmi2Slave
 
+from .functions import Functions
 from .stepping import Discrete, Exact, RungeKutta, State
 
 _BEFORE_START = ("instantiated", "initializing")
@@ -27,14 +27,13 @@ class Slave(Fmi2Slave):
         resources = Path(self.resources)
         definition = json.loads((resources / "surrogate.json").read_bytes())
         layout = json.loads((resources / str(__package__) / "layout.json").read_bytes())
-        self.equations = import_module(f"{__package__}.equations")
-        arrays = {name: np.reshape(each["values"], each["shape"]) for name, each in definition["arrays"].items()}
-        self.m = SimpleNamespace(**{**definition["settings"], **arrays, "step": definition["step"]})
-        self.continuous, self.envelope = definition["continuous"], definition["envelope"]
-        self.inputs = len(definition["inputs"])
-        self.longest_step, self.slack = layout["longest_step"] * self.m.step, layout["snap"] * self.m.step
+        self.functions = Functions(definition, layout["has_scalar_code"])
+        self.continuous, step = definition["continuous"], definition["step"]
+        self.longest_step, self.slack = layout["longest_step"] * step, layout["snap"] * step
 
         self.variables = [SimpleNamespace(**each) for each in layout["variables"][:-1]]
+        trained = definition["envelope"]
+        self.envelope = [(at, *trained[each.name]) for at, each in enumerate(self.variables) if each.name in trained]
         counts: dict[str, int] = {}
         for variable in self.variables:
             group = "input" if variable.role == "parameter" else variable.role
@@ -46,9 +45,9 @@ class Slave(Fmi2Slave):
         self.stepper: Exact | Discrete | RungeKutta
         if layout["shortest_increment"]:
             with np.errstate(all="ignore"):
-                self.stepper = Exact(layout["shortest_increment"], self.m.step, layout["rungs"])
+                self.stepper = Exact(layout["shortest_increment"], step, layout["rungs"])
         else:
-            self.stepper = (RungeKutta if self.continuous else Discrete)(self._evolve, self.m.step, layout["snap"])
+            self.stepper = (RungeKutta if self.continuous else Discrete)(self.functions.evolve, step, layout["snap"])
 
     def setup_experiment(self, start_time: float, stop_time: float | None = None, tolerance: Any = None) -> None:
         self._change_mode("fmi2SetupExperiment", ("instantiated",), "instantiated")
@@ -68,7 +67,8 @@ class Slave(Fmi2Slave):
 
     def do_step(self, current_time: float, step_size: float) -> bool:
         state = self.state
-        self._change_mode("fmi2DoStep", ("stepping",), "stepping")
+        if state.mode != "stepping":
+            self._change_mode("fmi2DoStep", (), "stepping")
         if not 0 <= step_size <= self.longest_step:
             self._refuse("The step is negative, not finite or far too long.")
         if not abs(current_time - state.time) <= 0.01 * step_size + self.slack + 1e-7 * abs(state.time):
@@ -77,7 +77,7 @@ class Slave(Fmi2Slave):
             state.time = current_time + step_size
             self.stepper.advance(state, step_size)
             self.outputs = None
-            if not all(map(math.isfinite, state.x.ravel().tolist())):
+            if not all(map(math.isfinite, state.x)):
                 state.mode = "diverged"
                 self._refuse("The surrogate has diverged. Keep its inputs in the trained ranges.")
         return True
@@ -107,15 +107,13 @@ class Slave(Fmi2Slave):
         self._set(references, values, "String")
 
     def _get_fmu_state(self) -> dict[str, Any]:
-        saved = {key: each.ravel().tolist() if np.ndim(each) else each for key, each in vars(self.state).items()}
-        return {"owner": __package__, "state": saved}
+        return {"owner": __package__, "state": dict(vars(self.state))}
 
     def _set_fmu_state(self, saved: dict[str, Any]) -> None:
         if saved.get("owner") != __package__:
             self._refuse("The state was saved by another FMU.")
         self.outputs = None
-        for key, each in saved["state"].items():
-            setattr(self.state, key, np.reshape(each, (-1, 1)) if isinstance(each, list) else each)
+        vars(self.state).update(saved["state"])
 
     @staticmethod
     def _fmu_state_from_bytes(state: bytes) -> dict[str, Any]:
@@ -149,7 +147,7 @@ class Slave(Fmi2Slave):
     def _set(self, references: list[int], values: list[Any], type_name: str) -> None:
         state = self.state
         knowns, chosen_start = state.knowns.copy(), state.chosen_start
-        for reference, value in zip(references, values):  # noqa: B905  (the host's Python may be older than ours)
+        for reference, value in zip(references, values, strict=True):
             variable = self._variable(reference, type_name)
             modes = _LIVE if variable.role == "input" or variable.tunable else _BEFORE_START
             if variable.role not in ("input", "parameter", "start") or state.mode not in modes:
@@ -158,45 +156,41 @@ class Slave(Fmi2Slave):
                 self._refuse(f"{variable.name} was given a value that is not finite.")
             if variable.role == "start":
                 chosen_start = chosen_start.copy()
-                chosen_start[variable.row, 0] = value
+                chosen_start[variable.row] = float(value)
             else:
-                knowns[variable.row, 0] = value
+                knowns[variable.row] = float(value)
         state.knowns, state.chosen_start, self.outputs = knowns, chosen_start, None
 
     def _get(self, reference: int, type_name: str) -> float:
         variable, state = self._variable(reference, type_name), self.state
         if variable.role in ("input", "parameter", "start"):
-            return (state.chosen_start if variable.role == "start" else state.knowns).item(variable.row)
-        if state.mode == "instantiated":
-            self._refuse(f"{variable.name} has no value before initialization mode.")
-        self._follow_start()
+            return (state.chosen_start if variable.role == "start" else state.knowns)[variable.row]
+        if state.mode in _BEFORE_START:
+            if state.mode == "instantiated":
+                self._refuse(f"{variable.name} has no value before initialization mode.")
+            self._follow_start()
         if variable.role == "output":
             if self.outputs is None:
-                self.outputs = self._outputs(state.held if state.phase and not self.continuous else state.knowns)
+                is_latched = state.phase and not self.continuous
+                self.outputs = self.functions.outputs(state.x, state.held if is_latched else state.knowns)
             value = self.outputs[variable.row]
         elif variable.role == "flag":
-            ports = zip(self.variables, state.held.ravel().tolist() + self._outputs(state.held))  # noqa: B905
-            ranges = [(*self.envelope[port.name], value) for port, value in ports if port.name in self.envelope]
-            value = float(any(value < low or value > high for low, high, value in ranges))
+            ports = state.held + self.functions.outputs(state.x, state.held)
+            value = any(not low <= ports[at] <= high for at, low, high in self.envelope)
         else:
-            value = (state.x if variable.role == "state" else self._evolve(state.x, state.knowns)).item(variable.row)
+            value = (state.x if variable.role == "state" else self.functions.evolve(state.x, state.knowns))[
+                variable.row
+            ]
         if not math.isfinite(value):
             self._refuse(f"{variable.name} has overflowed. Stay in the trained ranges.")
-        return value
+        return float(value)
 
     def _follow_start(self) -> None:
         """Until initialization ends, the state follows the inputs and parameters."""
         state = self.state
         if state.mode == "initializing":
-            start = self.equations.start(np, self.m, state.knowns[: self.inputs], state.knowns[self.inputs :])
-            state.x, state.held = start + (state.chosen_start - self.default_start), state.knowns
+            parts = zip(self.functions.start(state.knowns), state.chosen_start, self.default_start, strict=True)
+            state.x, state.held = [start + (chosen - default) for start, chosen, default in parts], state.knowns
 
-    def _evolve(self, x: np.ndarray, knowns: np.ndarray) -> np.ndarray:
-        return self.equations.evolve(np, self.m, x, knowns[: self.inputs], knowns[self.inputs :])
-
-    def _outputs(self, knowns: np.ndarray) -> list[float]:
-        outputs = self.equations.outputs(np, self.m, self.state.x, knowns[: self.inputs], knowns[self.inputs :])
-        return outputs.ravel().tolist()
-
-    def _start_values(self, *roles: str) -> np.ndarray:
-        return np.array([each.start for each in self.variables if each.role in roles], dtype=float).reshape(-1, 1)
+    def _start_values(self, *roles: str) -> list[float]:
+        return [float(each.start) for each in self.variables if each.role in roles]

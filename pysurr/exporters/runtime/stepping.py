@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import add
 from typing import Any
 
 import numpy as np
 
-Evolve = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Evolve = Callable[[list[float], list[float]], list[float]]
 
 
 class State:
-    """All that a rollback must restore. Its arrays are columns, and are replaced but never changed."""
+    """All that a rollback must restore. Its lists are replaced, but never changed."""
 
-    def __init__(self, knowns: np.ndarray, chosen_start: np.ndarray) -> None:
+    def __init__(self, knowns: list[float], chosen_start: list[float]) -> None:
         self.mode = "instantiated"
         self.time = 0.0
         self.knowns = self.held = knowns
@@ -47,7 +48,7 @@ class Discrete(Grid):
 class RungeKutta(Grid):
     def advance(self, state: State, h: float) -> None:
         """Between grid points the state is a side step from the anchor, so stopping there changes nothing later."""
-        if not state.phase or (state.held != state.knowns).any():
+        if not state.phase or state.held != state.knowns:
             state.held, state.anchor, state.anchor_phase = state.knowns, state.x, state.phase
         for _ in range(self.pass_grid_points(state, h)):
             state.x = state.anchor = self._from_anchor(state, 1.0)
@@ -55,13 +56,12 @@ class RungeKutta(Grid):
         if state.phase:
             state.x = self._from_anchor(state, state.phase)
 
-    def _from_anchor(self, state: State, phase: float) -> np.ndarray:
+    def _from_anchor(self, state: State, phase: float) -> list[float]:
         x, h = state.anchor, (phase - state.anchor_phase) * self.step
-        k1 = self.evolve(x, state.held)
-        k2 = self.evolve(x + h / 2 * k1, state.held)
-        k3 = self.evolve(x + h / 2 * k2, state.held)
-        k4 = self.evolve(x + h * k3, state.held)
-        return x + h / 6 * (k1 + 2 * (k2 + k3) + k4)
+        slopes = [self.evolve(x, state.held)]
+        for length in (h / 2, h / 2, h):
+            slopes.append(self.evolve([at + length * k for at, k in zip(x, slopes[-1], strict=True)], state.held))
+        return [at + h / 6 * (k1 + 2 * (k2 + k3) + k4) for at, k1, k2, k3, k4 in zip(x, *slopes, strict=True)]
 
 
 class Exact:
@@ -73,12 +73,11 @@ class Exact:
         for _ in range(rungs["below"] + rungs["count"] - 1):
             increments.append(_extended(increments[-1], increments[-1]))
         self.rungs = increments[rungs["below"] :]
-        self.one = np.ones((1, 1))
         self.increment = lru_cache(maxsize=64)(self._increment)
 
     def advance(self, state: State, h: float) -> None:
         state.held = state.knowns
-        state.x = state.x + self.increment(h).dot(np.concatenate((state.x, state.knowns, self.one)))
+        state.x = list(map(add, state.x, self.increment(h).dot([*state.x, *state.knowns, 1.0]).tolist()))
 
     def _increment(self, h: float) -> np.ndarray:
         repeats, bits = divmod(round(h / self.unit), 1 << len(self.rungs) - 1)

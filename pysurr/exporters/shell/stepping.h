@@ -207,15 +207,12 @@ INLINE void advance(Stepper *stepper, double h) {
         copy(state->anchor, x, STATES);
         state->anchor_phase = state->phase;
     }
-    for (passed = pass_grid_points(state, h); passed > 0; passed--) {
-        const double length = (1 - state->anchor_phase) * STEP;
+    for (passed = pass_grid_points(state, h); passed > 0 || state->phase > 0; passed--) {
+        const double length = ((passed ? 1 : state->phase) - state->anchor_phase) * STEP;
         model_runge_kutta(state->anchor, state->held, &length, x);
+        if (!passed) break;
         copy(state->anchor, x, STATES);
         state->anchor_phase = 0;
-    }
-    if (state->phase > 0) {
-        const double length = (state->phase - state->anchor_phase) * STEP;
-        model_runge_kutta(state->anchor, state->held, &length, x);
     }
 }
 
