@@ -18,7 +18,6 @@ from pysurr.studies.demo import Outcome
 from pysurr.validation import pictures, summary
 from pysurr.validation.report import page
 
-NARX_RUNS = 16
 _MM = 1e3
 _OURS, _THEIRS = "pysurr's default", "the paper's method"
 
@@ -83,7 +82,7 @@ def both_methods(
 
     ours = fitted(f"{name}_surrogate.fmu", progress=progress)
     options = {"family": "narx", "tolerance": paper_tolerance(paper, ours), "budget": narx_budget}
-    return ours, fitted(f"{name}_narx.fmu", sampling={"runs": NARX_RUNS}, progress=labelled, **options)
+    return ours, fitted(f"{name}_narx.fmu", sampling={"runs": 16}, progress=labelled, **options)
 
 
 def conclude(name: str, title: str, text: str, paper: Paper, ours: Fit, theirs: Fit, progress: Progress) -> Outcome:
