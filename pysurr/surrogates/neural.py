@@ -12,6 +12,8 @@ A gate times a slope gives the products that physical laws are made of, such as 
 Every unit is exactly zero at z = 0, so without the `c` columns the surrogate rests at x = 0, whatever the parameters.
 Clipping the state bounds it for all time.
 
+A limit may also be an end stop. The motion that it blocks then acts on the other states, through `reaction`.
+
 With a `stride` above one, the network spans that many steps. In between, the state goes the matching share of the way
 that the mean input so far calls for. That takes more states, which start at zero: the way gone, the inputs' sum and the
 steps counted.
@@ -51,7 +53,9 @@ def scaled(xp: Any, m: Any, u: Any, p: Any) -> tuple[Any, Any]:
 
 def _advanced(xp: Any, m: Any, x: Any, v: Any, context: Any) -> Any:
     z = with_layer(xp, m, "h2", with_layer(xp, m, "h1", xp.vstack([x, v]), context), context)
-    return xp.clip(x + m.rate * (m.change @ xp.vstack([z, context])), m.lowest_state, m.highest_state)
+    wanted = x + m.rate * (m.change @ xp.vstack([z, context]))
+    blocked = wanted - xp.clip(wanted, m.lowest_state, m.highest_state)
+    return xp.clip(wanted + m.rate * (m.reaction @ (blocked / m.rate)), m.lowest_state, m.highest_state)
 
 
 def with_layer(xp: Any, m: Any, layer: str, z: Any, context: Any) -> Any:

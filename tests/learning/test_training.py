@@ -63,17 +63,17 @@ def test_derivatives_agree_with_finite_differences(problem, family):
 @pytest.mark.parametrize("stride", [1, 4])
 def test_the_surrogate_is_the_model_that_was_trained(problem, stride):
     frame, records, model = random_network(problem, stride)
-    trained = free_run(model, records, np.zeros(0)).outputs[: records.bounds[1]]
+    trained = free_run(model, records).outputs[: records.bounds[1]]
     surrogate = frame.surrogate(network.at_every_step(model, stride))
     np.testing.assert_allclose(respond(surrogate, problem.training[0])[::stride], trained, atol=1e-10)
 
 
 def test_new_units_and_states_change_nothing(problem):
     frame, records, model = random_network(problem)
-    random, before = np.random.default_rng(0), free_run(model, records, np.zeros(0))
-    model, states = network.with_state(frame, model, records, before.states, random)
+    random, before = np.random.default_rng(0), free_run(model, records)
+    model, states = network.with_lag(frame, model, records, before.states, random)
     model = network.with_units(frame, model, {"h1": 1, "h2": 1, "g": 1}, records, states, random)
-    np.testing.assert_allclose(free_run(model, records, np.zeros(0)).outputs, before.outputs, atol=1e-12)
+    np.testing.assert_allclose(free_run(model, records).outputs, before.outputs, atol=1e-12)
 
 
 def test_a_committee_gives_its_members_mean(problem):

@@ -1,7 +1,8 @@
 """What is read off the data and not trained: the point that a surrogate rests at, and the limits of its outputs."""
 
+from functools import cached_property
 from itertools import combinations_with_replacement
-from math import comb
+from math import ceil, comb
 
 import numpy as np
 
@@ -74,6 +75,19 @@ class Frame:
                 limits[index] = extreme[index] + at_start * 1e-9 * ranges[index]
         return side * limits
 
+    @cached_property
+    def stops(self) -> dict[int, tuple[float, float]]:
+        """Outputs that seem to have end stops, with the lower and the upper one. A missing one is infinite."""
+        problem, found = self.problem, {}
+        rows = np.concatenate([np.c_[run.outputs, run.inputs] for run in problem.training])
+        outputs, inputs = np.hsplit(rows[:: ceil(len(rows) / 200_000)], [len(problem.outputs)])
+        for index, values in enumerate(outputs.T):
+            limits = -_plateau(-values, inputs), _plateau(values, inputs)
+            fixed = np.abs(self.level[index, 1:]).sum() <= 1e-6 * np.ptp(values)
+            if np.isfinite(limits).any() and fixed and not problem.feedthrough[index].any():
+                found[index] = limits
+        return found
+
     def surrogate(self, model: Model) -> Surrogate:
         problem = self.problem
         return Surrogate(
@@ -86,6 +100,17 @@ class Frame:
             step=problem.step,
             continuous=False,
         )
+
+
+def _plateau(values: np.ndarray, inputs: np.ndarray) -> float:
+    """A level near the top, at which the values pile up under varying inputs. A bounce may take them a little above."""
+    depth = (values.max() - values) / max(np.ptp(values), 1e-300)
+    counts = np.histogram(depth, 100, (0, 0.2))[0]
+    fullest = np.argmax(counts[:15])
+    there = np.abs(depth - 0.002 * (fullest + 0.5)) <= 0.002
+    piled = counts[fullest] > max(0.01 * len(values), 10, 5 * np.mean(counts[15:]))
+    varying = piled and (inputs[there].std(axis=0) > 0.2 * inputs.std(axis=0)).any()
+    return float(np.median(values[there])) if varying else np.inf
 
 
 def polynomial_through(factors: np.ndarray, values: np.ndarray) -> tuple[list[list[int]], np.ndarray]:

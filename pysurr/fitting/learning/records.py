@@ -10,7 +10,7 @@ import numpy as np
 from pysurr.fitting.problem import Problem, Run
 
 _GOLDEN = (5**0.5 - 1) / 2
-_WINDOWS = 8
+_WINDOWS = 12
 _FEWEST_ROWS_IN_A_RUN = 150
 
 
@@ -26,7 +26,7 @@ class Records:
     inputs: int
     simulated: bool
     known_start: bool
-    """Whether all runs begin in one state."""
+    """Whether all runs open in one state."""
 
     def __len__(self) -> int:
         return len(self.drive)
@@ -42,9 +42,14 @@ class Records:
         rows = np.concatenate(targets)
         emphasis = np.tile(1 / output_ranges(problem) / np.sqrt(rows.size), (len(rows), 1))
         bounds = np.cumsum([0, *map(len, targets)])
-        same_start = problem.known_start and not problem.start_follows_inputs
         return Records(
-            np.concatenate(drives), rows, emphasis, bounds, len(problem.inputs), problem.known_start, same_start
+            drive=np.concatenate(drives),
+            targets=rows,
+            emphasis=emphasis,
+            bounds=bounds,
+            inputs=len(problem.inputs),
+            simulated=problem.known_start,
+            known_start=problem.known_start and not problem.start_follows_inputs,
         )
 
     def errors(self, outputs: np.ndarray) -> np.ndarray:
@@ -59,31 +64,31 @@ class Records:
         return replace(self, emphasis=self.emphasis * (place * _GOLDEN % 1 < share) / np.sqrt(share))
 
     def at_most(self, rows: int, errors: np.ndarray | None = None) -> "Records":
-        """Runs from all over the records; given `errors`, every third is among the worst.
+        """Runs from all over the records; given `errors`, about every third is among the worst.
 
-        Long logs are cut into windows first, and long simulations cut short.
+        Long logs are cut into windows first. Simulations stay whole as far as they fit, since windows with starts of
+        their own would hide how a model drifts.
         """
         if len(self) <= rows:
             return self
-        longest = rows // (2 if self.simulated else _WINDOWS)
-        pieces: list[np.ndarray] = []
-        for first, end in pairwise(self.bounds):
-            windows = np.array_split(np.arange(first, end), ceil((end - first) / longest))
-            pieces += windows[:1] if self.simulated else windows
+        if self.simulated:
+            pieces = [np.arange(first, min(end, first + rows // 3)) for first, end in pairwise(self.bounds)]
+        else:
+            pieces = [np.arange(*ends) for ends in pairwise(self.segments(rows // _WINDOWS))]
         turn = np.arange(len(pieces)) * _GOLDEN % 1
         if errors is not None:
             worst_first = np.argsort([-np.mean(errors[piece] ** 2) for piece in pieces])
             turn[worst_first] = np.minimum(turn[worst_first], 2 * np.arange(len(pieces)) / len(pieces))
         shuffled = np.argsort(turn)
         count = np.searchsorted(np.cumsum([len(pieces[index]) for index in shuffled]), rows, side="right")
-        chosen = [pieces[index] for index in sorted(shuffled[:count])]
-        kept = np.concatenate(chosen)
+        chosen = np.sort(shuffled[:count])
+        kept = np.concatenate([pieces[index] for index in chosen])
         return replace(
             self,
             drive=self.drive[kept],
             targets=self.targets[kept],
             emphasis=self.emphasis[kept] * np.sqrt(len(self) / len(kept)),
-            bounds=np.cumsum([0, *map(len, chosen)]),
+            bounds=np.cumsum([0, *(len(pieces[index]) for index in chosen)]),
         )
 
     def segments(self, length: int | None) -> np.ndarray:

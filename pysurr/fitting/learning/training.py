@@ -5,7 +5,7 @@ the weights. The same unknowns serve for the start states of logs.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +17,14 @@ from pysurr.fitting.learning.rollout import Rollout, Trajectory
 from pysurr.fitting.learning.sensitivities import jacobian
 from pysurr.fitting.learning.threads import gram, single_threaded_libraries
 
-_TIE = 0.02
-"""What a jump of one in every state between all segments costs, against the outputs' mean square error over range."""
-_ERRORS_PER_WEIGHT = 16
-_FEWEST_ERRORS = 4000
+_TIE = 0.001
+"""What jumps of one in all states cost per row of a segment, against the outputs' mean square error over range."""
+_ERRORS_PER_WEIGHT = 32
+_FEWEST_ERRORS = 6000
+_KNEE = 1.5
+"""In RMS errors."""
 _CORRECTIONS = 3
+_FROZEN = 1e9
 _DAMPINGS = (1e-16, 1e3)
 
 
@@ -54,13 +57,13 @@ class Training:
         self._compared = records.thinned(max(_FEWEST_ERRORS, _ERRORS_PER_WEIGHT * len(prior.centre)))
         self._counts = self._compared.emphasis != 0
         self._rollout = Rollout(model, records)
-        self._bounds = records.segments(segment)
+        self._bounds = _clear_of_limits(model, records, states, records.segments(segment))
         begins_run = np.isin(self._bounds[:-1], records.bounds)
         self._tied = np.flatnonzero(~begins_run)
-        self._tie = np.sqrt(_TIE / len(begins_run) / model.order)
+        self._tie = np.sqrt(_TIE * (segment or 0) / len(begins_run) / model.order)
         self._open = ~(begins_run & records.known_start)
         self._decay = np.zeros(len(prior.centre))
-        self.damping = 1e-4
+        self.damping, self._knee = 1e-4, np.inf
         self._point = self._evaluated(
             model, np.where(self._open[:, None], states[self._bounds[:-1]], model.arrays["x0"].T)
         )
@@ -74,47 +77,61 @@ class Training:
         return self._point.run.states
 
     @property
+    def errors(self) -> np.ndarray:
+        return self.records.errors(self._point.run.outputs)
+
+    @property
     def error(self) -> float:
         """The RMS error over range, within the segments."""
-        return float(np.linalg.norm(self.records.errors(self._point.run.outputs)))
+        return float(np.linalg.norm(self.errors))
 
     def improve(self, steps: int, give_up: Callable[[], bool] = lambda: False, settled: float = 1e-3) -> bool:
         """Take up to `steps` steps. False if the last of them gained less than the share `settled` of the cost."""
-        slopes = np.empty((np.count_nonzero(self._counts) + len(self._tied) * self.model.order, len(self._decay)))
         slow = 0
         for _ in range(steps):
             if give_up():
                 break
             self._decay = self._cost_of_one_observation() / self._prior.spread**2
-            point = self._point
-            before = self._point = _Point(point.model, point.starts, point.run, point.residuals, self._cost(point))
-            self._step(slopes)
+            self._knee = _KNEE * max(self.error, 1e-12) / np.sqrt(np.count_nonzero(self._counts))
+            before = self._point = self._evaluated(self.model, self._point.starts, self._point.run)
+            self._step()
             slow = slow + 1 if not self._point.cost < (1 - settled) * before.cost else 0
             if slow == 3 or self._point is before:
                 return False
         return True
 
+    def settle(self, steps: int) -> None:
+        """Moves only the start states, so that their first guesses do no harm to the weights."""
+        damping, self._decay = self.damping, np.full(len(self._decay), _FROZEN)
+        prior, self._prior = self._prior, replace(self._prior, centre=self.model.weights)
+        for _ in range(steps):
+            self._point = self._evaluated(self.model, self._point.starts, self._point.run)
+            self._step()
+        self.damping, self._prior = damping, prior
+
     def _cost_of_one_observation(self) -> float:
         """Errors that persist over many rows tell no more than a single one."""
-        errors = self.records.errors(self._point.run.outputs)
+        errors = self.errors
         blocks = [np.add.reduceat(errors, np.arange(0, len(errors), length)) for length in (1, 4, 16, 64)]
         cost = max(float(np.sum(sums**2)) for sums in blocks) / errors.size
         return cost * max(1.0, self._prior.unseen_error / max(self.error, 1e-12)) ** 2
 
-    def _cost(self, point: _Point) -> float:
-        return float(point.residuals @ point.residuals + self._decay @ (point.model.weights - self._prior.centre) ** 2)
-
-    def _evaluated(self, model: Model, starts: np.ndarray) -> _Point:
-        run = self._rollout(model, self.records, self._bounds, starts)
+    def _evaluated(self, model: Model, starts: np.ndarray, run: Trajectory | None = None) -> _Point:
+        run = run or self._rollout(model, self.records, self._bounds, starts)
         jumps = self._tie * (run.ends[self._tied - 1] - starts[self._tied])
-        residuals = np.concatenate([self._compared.errors(run.outputs)[self._counts], jumps.ravel()])
-        return _Point(model, starts, run, residuals, self._cost(_Point(model, starts, run, residuals, 0.0)))
+        residuals = np.concatenate(
+            [_softened(self._compared.errors(run.outputs)[self._counts], self._knee)[0], jumps.ravel()]
+        )
+        cost = residuals @ residuals + self._decay @ (model.weights - self._prior.centre) ** 2
+        return _Point(model, starts, run, residuals, float(cost))
 
     def _linearised(self, slopes: np.ndarray) -> sparse.csr_array:
         """Fill `slopes` with the residuals' derivatives by the weights, and return those by the start states."""
         order, errors = self.model.order, np.count_nonzero(self._counts)
         trained = self._rollout.trained_states
-        by_start, ends = jacobian(self.model, self._compared, self._bounds, self.states, trained, slopes[:errors])
+        softening = _softened(self._compared.errors(self._point.run.outputs), self._knee)[1]
+        compared = replace(self._compared, emphasis=self._compared.emphasis * softening)
+        by_start, ends = jacobian(self.model, compared, self._bounds, self.states, trained, slopes[:errors])
         by_weights, by_own_start = np.hsplit(self._tie * ends[self._tied - 1].reshape(-1, ends.shape[2]), [-order])
         slopes[errors:] = by_weights
         segments = np.searchsorted(self._bounds, np.nonzero(self._counts)[0], side="right") - 1
@@ -128,7 +145,8 @@ class Training:
             (np.full(len(following), self._tie), (np.arange(errors, shape[0]), following)), shape
         )
 
-    def _step(self, slopes: np.ndarray) -> None:
+    def _step(self) -> None:
+        slopes = np.empty((len(self._point.residuals), len(self._decay)))
         here = self._point
         with np.errstate(all="ignore"), single_threaded_libraries():
             system = _NormalEquations(slopes, self._linearised(slopes), self.model.order, self._decay)
@@ -194,8 +212,32 @@ class _NormalEquations:
         return self._slopes @ step[: len(self._weights)] + self._by_starts @ step[len(self._weights) :]
 
 
-def free_run(model: Model, records: Records, starts: np.ndarray) -> Trajectory:
-    """Whole runs, from the model's start where that is known, and else from a row of `starts` each."""
-    if records.known_start:
-        starts = np.tile(model.arrays["x0"].T, (len(records.bounds) - 1, 1))
-    return Rollout(model, records)(model, records, records.bounds, starts)
+def _clear_of_limits(model: Model, records: Records, states: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Without the cuts at which a state is at its limit, where the error has a kink that would block every step."""
+    lowest, highest = model.arrays["lowest_state"].T, model.arrays["highest_state"].T
+    at_cuts, margin = states[bounds[:-1], : lowest.size], 0.02 * np.ptp(states[:, : lowest.size], axis=0)
+    clear = ((at_cuts > lowest + margin) & (at_cuts < highest - margin)).all(axis=1)
+    return np.union1d(bounds[:-1][clear], records.bounds)
+
+
+def _softened(errors: np.ndarray, knee: float) -> tuple[np.ndarray, np.ndarray]:
+    """Residuals whose squares grow only linearly beyond the knee, and their slopes.
+
+    A spike in a log, or an impact that comes one step late, then cannot outweigh everything else.
+    """
+    root = np.sqrt(1 + (errors / knee) ** 2)
+    factor = np.sqrt(2 / (1 + root))
+    return errors * factor, 1 / (factor * root)
+
+
+def free_run(model: Model, records: Records, starts: np.ndarray | float = 0.0) -> Trajectory:
+    """Whole runs, from the model's start where that is known, and else from `starts`."""
+    first = np.zeros((len(records.bounds) - 1, model.order)) + (model.arrays["x0"].T if records.known_start else starts)
+    return Rollout(model, records)(model, records, records.bounds, first)
+
+
+def likely_states(model: Model, records: Records, start: np.ndarray | float = 0.0) -> np.ndarray:
+    """Those of a free run, moved to where they would explain the outputs that it missed."""
+    run = free_run(model, records, start)
+    scaled = (run.outputs - run.outputs.mean(axis=0)) * records.emphasis
+    return run.states - records.errors(run.outputs) @ np.linalg.lstsq(scaled, run.states, rcond=0.03)[0]

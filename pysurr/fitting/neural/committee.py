@@ -52,7 +52,7 @@ def committee(job: Job) -> Iterator[Surrogate]:
         core, more_states = designs[index % len(designs)]
         model, states = network.from_linear(frame, core, records, 1)
         if more_states:
-            model, states = network.with_state(frame, model, records, states, random)
+            model, states = network.with_lag(frame, model, records, states, random)
         model = network.with_units(frame, model, {"h1": _UNITS}, records, states, random)
         expected = np.median([member.score for member in chosen()]) if applicants else core.error / 3
         prior = network.prior(model, min(expected, core.error) / 100)

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
+from itertools import cycle
 from math import ceil
 
 import numpy as np
@@ -9,8 +10,7 @@ import numpy as np
 from pysurr.fitting.learning.frame import Frame
 from pysurr.fitting.learning.model import Model
 from pysurr.fitting.learning.records import Records, widest_stride
-from pysurr.fitting.learning.rollout import Trajectory
-from pysurr.fitting.learning.training import Training, free_run
+from pysurr.fitting.learning.training import Training, free_run, likely_states
 from pysurr.fitting.neural import network
 from pysurr.fitting.problem import Job, LinearModel
 from pysurr.surrogates.definition import Surrogate
@@ -18,9 +18,10 @@ from pysurr.surrogates.definition import Surrogate
 SEGMENTS = (40, 160)
 _HIGHEST_ORDER = 16
 _MOST_WEIGHTS = 1000
-_RACE_ROWS = 12_000
+_RACE_ROWS = 14_000
+_RACE_RUNS = 16
 _ROWS_PER_WEIGHT = 70
-_VALIDATION_ROWS = 50_000
+_MOST_ROWS = 120_000
 _ROUND = 5
 _ATTEMPTS = 3
 _EXACT = 2e-5
@@ -35,15 +36,25 @@ class _Learner:
     training_error: float = np.inf
     error: float = np.inf
     """RMS over range, running free on the validation runs."""
+    errors: np.ndarray | None = None
+    """At each row, within the segments that it was last trained on."""
+    damping: float = 1e-5
+    settled: bool = False
+    """Whether `states` fit the records, or are only those of a free run."""
 
     @property
     def by_heart(self) -> bool:
         return self.error > 2 * self.training_error
 
     @property
+    def mean_error(self) -> float:
+        """The training error counts too, since one bad run can decide the validation error."""
+        return float(np.sqrt(self.error * self.training_error))
+
+    @property
     def merit(self) -> float:
-        """Lower is better. The training error counts too, since one bad run can decide the validation error."""
-        return float(np.sqrt(self.error * self.training_error) * len(self.model.weights) ** 0.25)
+        """Lower is better."""
+        return float(self.mean_error * len(self.model.weights) ** 0.15)
 
 
 _Lesson = Generator[Surrogate, None, _Learner]
@@ -65,14 +76,22 @@ class Growth:
         self._runs = list(problem.training)
         if problem.idle and not self._frame.at_rest:
             self._runs.append(problem.idle)
-        self._loss = min(0.2, job.linear.error / 20, (job.target or np.inf) / 4) / 100
-        self._use_stride(min(ceil(sum(map(len, self._runs)) / _RACE_ROWS), widest_stride(problem, self._loss)))
+        loss = min(0.2, job.linear.error / 20, (job.target or np.inf) / 4) / 100
+        rows = sum(map(len, self._runs))
+        self._fair_stride = widest_stride(problem, loss)
+        stride = min(ceil(rows / _RACE_ROWS), self._fair_stride)
+        if problem.known_start:
+            # To see enough runs matters more at first than to see their detail.
+            for_enough_runs = ceil(rows / len(self._runs) * _RACE_RUNS / _RACE_ROWS)
+            stride = max(stride, min(for_enough_runs, widest_stride(problem, job.linear.error / 300)))
+        self._first_stride = stride
         self._best: Surrogate | None = None
         self._lowest = np.inf
 
     def candidates(self) -> Iterator[Surrogate]:
         for _ in range(_ATTEMPTS):
             before = self._lowest
+            self._use_stride(self._first_stride)
             yield from self._grown((yield from self._raced()))
             if self._lowest < 50 * _EXACT or self._lowest > 0.9 * before:
                 return
@@ -81,50 +100,58 @@ class Growth:
         """Finely sampled runs teach little per row, so training begins on coarser ones, and on more of them."""
         problem, self._stride = self._job.problem, stride
         self._records = Records.of(problem, self._runs, stride)
-        self._validation = Records.of(problem, problem.validation, stride).at_most(_VALIDATION_ROWS)
+        self._validation = Records.of(problem, problem.validation, stride)
+        self._lowest_at_stride, self._too_coarse = np.inf, False
 
     def _finer(self, learner: _Learner) -> _Lesson:
-        self._loss /= 4
         coarse = self._stride
-        self._use_stride(min(ceil(coarse / 2), max(coarse // 4, widest_stride(self._job.problem, self._loss))))
+        self._use_stride(ceil(coarse / 3))
         model = network.with_shorter_step(learner.model, learner.records, learner.states, self._stride / coarse)
-        learner = replace(learner, model=model)
-        records = self._records.at_most(2 * len(learner.records))
-        learner = replace(learner, records=records, states=self._free_run(learner, records).states)
+        learner = self._on_rows(replace(learner, model=model, damping=1e-6), 2 * len(learner.records))
         return (yield from self._finished(learner))
 
     def _raced(self) -> _Lesson:
         records, cores = self._records.at_most(_RACE_ROWS), promising_cores(self._job)
-        entrants = [(core, 0) for core in cores] + [(cores[0], 1), (cores[0], 2)][: max(1, 4 - len(cores))]
         direct = self._job.problem.feedthrough
         units = {"h1": 6, "g": 2 * len(direct) if direct.any() else 1}
+        # A linear model of a very nonlinear plant may have fewer states than even the outputs call for.
+        entrants = [(core, max(0, min(len(direct), 2) - len(core.a))) for core in cores]
+        entrants += [(cores[0], entrants[0][1] + more) for more in range(1, max(2, 5 - len(cores)))]
         results = []
-        for core, more_states in entrants:
+        # What looks like an end stop may be a sensor's limit, so one entrant goes without.
+        stopped = [(*entrant, True) for entrant in entrants] if self._frame.stops else []
+        for core, lags, stops in stopped + [(*entrant, False) for entrant in entrants[: 1 if stopped else None]]:
             model, states = network.from_linear(self._frame, core, records, self._stride)
-            learner = self._enlarged(_Learner(model, records, states), more_states, units)
-            learner = yield from self._taught(learner, SEGMENTS[0], 15)
+            if stops:
+                model, states = network.with_stops(self._frame, model, records, states)
+            learner = _Learner(model, records, likely_states(model, records, states[records.bounds[:-1]]))
+            for _ in range(lags):
+                learner = self._with_states(learner, "lag")
+            learner = yield from self._taught(self._with_units(learner, units), SEGMENTS[0], 15)
             results.append((yield from self._taught(learner, SEGMENTS[1], 5)))
             if results[-1].error < 5 * _EXACT:
                 break
         return (yield from self._finished(min(results, key=lambda learner: learner.merit)))
 
     def _grown(self, learner: _Learner) -> Iterator[Surrogate]:
-        setbacks, try_state = 0, True
+        setbacks, kinds, try_states = 0, cycle(["resonance", "lag"]), True
         while setbacks < 3 and learner.error > _EXACT and len(learner.model.weights) < _MOST_WEIGHTS:
             before = learner
             learner = self._on_more_rows(learner)
             count = network.sizes(learner.model)
             units = {"h1": 2 + count["h1"] // 8, "h2": 2 + count["h2"] // 5, "g": ceil(count["y"] / 2)}
+            rivals = [learner]
+            if try_states and count["x"] + 2 <= _HIGHEST_ORDER:
+                rivals.append(self._with_states(learner, next(kinds)))
             results = []
-            for more_states in range(1 + (try_state and count["x"] < _HIGHEST_ORDER)):
-                larger = self._enlarged(learner, more_states, units)
-                results.append((yield from self._taught(larger, SEGMENTS[1], 10)))
+            for rival in rivals:
+                results.append((yield from self._taught(self._with_units(rival, units), SEGMENTS[1], 10)))
             learner = yield from self._finished(min(results, key=lambda learner: learner.merit))
-            slowing = learner.error > 0.7 * before.error and not learner.by_heart
-            if slowing and self._stride > 1 and learner.error < 2 * self._loss:
+            slowing = learner.error > 0.7 * before.error and (setbacks or not learner.by_heart)
+            if self._stride > 1 and (slowing or self._too_coarse or self._stride > self._fair_stride):
                 learner = yield from self._finer(learner)
-            setbacks = 0 if learner.error < self._worthwhile * before.error else setbacks + 1
-            try_state = learner.model.order > count["x"] or (not try_state and learner.error > 0.8 * before.error)
+            setbacks = 0 if learner.mean_error < self._worthwhile * before.mean_error else setbacks + 1
+            try_states = learner.model.order > count["x"] or learner.training_error > 0.7 * before.training_error
 
     @property
     def _worthwhile(self) -> float:
@@ -137,11 +164,16 @@ class Growth:
         whole = yield from self._taught(learner, None, 10, gain=0.1)
         return whole if whole.error < learner.error else learner
 
-    def _enlarged(self, learner: _Learner, more_states: int, units: dict[str, int]) -> _Learner:
-        model, records, states = learner.model, learner.records, learner.states
-        for _ in range(more_states):
-            model, states = network.with_state(self._frame, model, records, states, self._random)
-        model = network.with_units(self._frame, model, units, records, states, self._random)
+    def _with_units(self, learner: _Learner, units: dict[str, int]) -> _Learner:
+        model = network.with_units(self._frame, learner.model, units, learner.records, learner.states, self._random)
+        return replace(learner, model=model, damping=10 * learner.damping)
+
+    def _with_states(self, learner: _Learner, kind: str) -> _Learner:
+        present = (self._frame, learner.model, learner.records, learner.states)
+        if kind == "resonance" and learner.errors is not None:
+            model, states = network.with_resonance(*present, learner.errors, self._random)
+        else:
+            model, states = network.with_lag(*present, self._random)
         return replace(learner, model=model, states=states)
 
     def _on_more_rows(self, learner: _Learner) -> _Learner:
@@ -150,29 +182,35 @@ class Growth:
         if learner.by_heart and rows > len(self._records) and self._best:
             self._runs += self._job.more_runs(self._best)
             self._records = Records.of(self._job.problem, self._runs, self._stride)
-        if len(learner.records) == len(self._records):
-            return learner
-        errors = self._records.errors(self._free_run(learner, self._records).outputs)
-        records = self._records.at_most(rows, errors)
-        states = self._free_run(learner, records).states
-        return replace(learner, model=network.confined(learner.model, states), records=records, states=states)
+        return learner if len(learner.records) == len(self._records) else self._on_rows(learner, rows)
 
-    @staticmethod
-    def _free_run(learner: _Learner, records: Records) -> Trajectory:
-        return free_run(learner.model, records, np.tile(learner.states.mean(axis=0), (len(records.bounds) - 1, 1)))
+    def _on_rows(self, learner: _Learner, rows: int) -> _Learner:
+        start = learner.states.mean(axis=0)
+        errors = self._records.errors(free_run(learner.model, self._records, start).outputs)
+        records = self._records.at_most(min(rows, _MOST_ROWS), errors)
+        return replace(learner, records=records, states=likely_states(learner.model, records, start), settled=False)
 
     def _taught(self, learner: _Learner, segment: int | None, steps: int, gain: float = 0.0) -> _Lesson:
         """Up to `steps` steps, while a round of them lowers the training error by the share `gain`."""
-        unseen = min(np.sqrt(learner.error * learner.training_error), self._job.linear.error / 2000)
-        training = Training(
-            learner.model, learner.records, learner.states, network.prior(learner.model, unseen), segment
-        )
+        prior = network.prior(learner.model, min(learner.mean_error, self._job.linear.error / 2000))
+        training = Training(learner.model, learner.records, learner.states, prior, segment)
+        training.damping = min(learner.damping, 1e-4)
+        if not learner.settled:
+            training.settle(2)
         for _ in range(steps // _ROUND):
             before = training.error
             moving = training.improve(_ROUND, lambda: self._job.seconds_left() < 0)
             model = network.confined(training.model, training.states)
-            error = self._judged(network.starting_as_trained(model, learner.records, training.states))
-            learner = replace(learner, model=model, states=training.states, training_error=training.error, error=error)
+            learner = replace(
+                learner,
+                model=model,
+                states=training.states,
+                training_error=training.error,
+                error=self._judged(network.starting_as_trained(model, learner.records, training.states)),
+                errors=training.errors,
+                damping=training.damping,
+                settled=True,
+            )
             if self._best:
                 yield self._best
             if not moving or (gain and training.error > (1 - gain) * before):
@@ -182,10 +220,13 @@ class Growth:
     def _judged(self, model: Model) -> float:
         surrogate = self._frame.surrogate(network.at_every_step(model, self._stride))
         if self._validation.known_start:
-            outputs = free_run(model, self._validation, np.zeros(0)).outputs
-            error = float(np.linalg.norm(self._validation.errors(outputs)))
+            errors = np.linalg.norm(self._validation.errors(free_run(model, self._validation).outputs), axis=0)
+            error, worst = float(np.linalg.norm(errors)), errors.max() * np.sqrt(len(errors))
         else:
-            error = self._job.score(surrogate) / 100
-        if error < self._lowest:
-            self._best, self._lowest = surrogate, error
+            error = worst = self._job.score(surrogate) / 100
+        if worst < self._lowest_at_stride:
+            score = self._job.score(surrogate) / 100
+            self._lowest_at_stride, self._too_coarse = worst, score > 1.5 * worst
+            if score < self._lowest:
+                self._best, self._lowest = surrogate, score
         return error

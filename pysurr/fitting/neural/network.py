@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.signal import welch
 
 from pysurr.fitting.learning.frame import Frame, polynomial_through
 from pysurr.fitting.learning.model import Model
@@ -17,12 +18,14 @@ from pysurr.surrogates import neural
 _SEEN = {"h1": ("x", "v"), "h2": ("x", "v", "h1"), "g": ("x", "v")}
 _BLOCKS = {
     "change": ("x", ("x", "v", "h1", "h2", "c")),
+    "reaction": ("x", ("x",)),
     "readout": ("y", ("x", "v", "g", "c")),
     **{f"{layer}_{part}": (layer, seen) for layer, seen in _SEEN.items() for part in ("gate", "slope")},
     **{f"{layer}_{part}": (layer, ("c",)) for layer in _SEEN for part in ("bias", "height")},
 }
 """For each trained array, what its rows stand for, and what its columns do."""
 _BY_STATE = ("x0", "rate", "lowest_state", "highest_state", "start_weights")
+_FAR = 20.0
 _STATE_ROOM = 1.0
 """How many of their ranges the states may go beyond what was seen."""
 
@@ -54,32 +57,68 @@ def from_linear(frame: Frame, linear: LinearModel, records: Records, stride: int
     arrays |= {
         name: np.full((order, 1), value) for name, value in zip(_BY_STATE, (0.0, 1.0, -1e9, 1e9, 0.0), strict=True)
     }
-    settings = {"stride": 1, "level_terms": frame.level_terms, "start_terms": [[0]]}
+    settings = {"stride": 1, "level_terms": frame.level_terms, "start_terms": [[0]], "stops": []}
     model = _masked(frame, Model(neural, settings, frame.arrays() | arrays, {}))
-    states = free_run(model, records, np.zeros((len(records.bounds) - 1, order))).states
+    states = free_run(model, records).states
     return in_slow_coordinates(model, records, states)
 
 
 def in_slow_coordinates(model: Model, records: Records, states: np.ndarray) -> tuple[Model, np.ndarray]:
     """The same model in states that are uncorrelated, as are their changes: each has size one and a rate of its own."""
-    order = model.order
-    changes = np.delete(np.diff(states, axis=0), records.bounds[1:-1] - 1, axis=0)
+    changes = _changes(records, states)
     spread = states.T @ states / len(states)
     floor = 1e-8 * np.trace(spread) + 1e-12
-    rates, basis = eigh(changes.T @ changes / len(changes), spread + floor * np.eye(order))
-    rate = np.sqrt(np.clip(rates, 1e-10, None))[:, None]
+    basis = eigh(changes.T @ changes / len(changes), spread + floor * np.eye(model.order))[1]
+    return _transformed(model, records, states, basis.T)
+
+
+def with_stops(frame: Frame, model: Model, records: Records, states: np.ndarray) -> tuple[Model, np.ndarray]:
+    """A model without units, in which each output that has end stops is a state that is limited there."""
+    stops: list[list[int]] = []
+    for output in list(frame.stops)[: model.order]:
+        row = model.arrays["readout"][output, : model.order]
+        state = max(set(range(model.order)) - {state for _, state in stops}, key=lambda state: abs(row[state]))
+        if abs(row[state]) > 1e-3:
+            basis = np.eye(model.order)
+            basis[state] = row
+            model, states = _transformed(model, records, states, basis)
+            stops.append([output, state])
+    arrays = model.arrays
+    for output, state in stops:
+        offset = arrays["readout"][output, -sizes(model)["c"]]
+        limits = (frame.stops[output] - frame.level[output, :1]) / arrays["output_spread"][output] - offset
+        for name, limit in zip(("lowest_state", "highest_state"), limits, strict=True):
+            arrays[name][state] = np.clip(limit, -_FAR, _FAR)
+    model = _masked(frame, replace(model, settings=model.settings | {"stops": stops}))
+    return model, free_run(model, records, states[records.bounds[:-1]]).states
+
+
+def _changes(records: Records, states: np.ndarray) -> np.ndarray:
+    return np.delete(np.diff(states, axis=0), records.bounds[1:-1] - 1, axis=0)
+
+
+def _transformed(model: Model, records: Records, states: np.ndarray, basis: np.ndarray) -> tuple[Model, np.ndarray]:
+    """In the states `basis @ x`."""
+    order, states = model.order, states @ basis.T
+    rate = np.sqrt(np.mean(_changes(records, states) ** 2, axis=0) + 1e-10)[:, None]
     arrays = {name: model.arrays[name].copy() for name, (_, columns) in _BLOCKS.items() if "x" in columns}
     for array in arrays.values():
-        array[:, :order] = array[:, :order] @ np.linalg.inv(basis.T)
-    arrays["change"] = basis.T @ (model.arrays["rate"] * arrays["change"]) / rate
-    return confined(model.with_arrays(**arrays, rate=rate), states @ basis), states @ basis
+        array[:, :order] = array[:, :order] @ np.linalg.inv(basis)
+    arrays["change"] = basis @ (model.arrays["rate"] * arrays["change"]) / rate
+    unlimited = {"lowest_state": np.full((order, 1), -np.inf), "highest_state": np.full((order, 1), np.inf)}
+    return confined(model.with_arrays(**arrays, **unlimited, rate=rate), states), states
 
 
 def confined(model: Model, states: np.ndarray) -> Model:
-    """With the states' limits set well around those given."""
+    """With the states' limits set well around those given. A limit that they reach is part of the model, and stays."""
     lowest, highest = np.minimum(states.min(axis=0), 0)[:, None], np.maximum(states.max(axis=0), 0)[:, None]
     room = _STATE_ROOM * np.maximum(highest - lowest, 1)
-    return model.with_arrays(lowest_state=lowest - room, highest_state=highest + room)
+    stopped = np.isin(np.arange(model.order), [state for _, state in model.settings["stops"]])[:, None]
+    below, above = model.arrays["lowest_state"], model.arrays["highest_state"]
+    return model.with_arrays(
+        lowest_state=np.where(stopped | (lowest <= below), below, lowest - room),
+        highest_state=np.where(stopped | (highest >= above), above, highest + room),
+    )
 
 
 def prior(model: Model, unseen_error: float = 0.0) -> Prior:
@@ -100,22 +139,22 @@ def with_units(
     model = _masked(frame, _embedded(model, {block: size + added.get(block, 0) for block, size in before.items()}, {}))
     rows = random.integers(len(records), size=500)
     m = SimpleNamespace(**model.arrays)
-    v, context = neural.scaled(
-        np, m, records.drive[rows, : records.inputs].T, records.drive[rows, 2 * records.inputs :].T
-    )
+    held, _, parameters = np.vsplit(records.drive[rows].T, [records.inputs, 2 * records.inputs])
+    v, context = neural.scaled(np, m, held, parameters)
     for layer, count in added.items():
         z = np.vstack([states[rows].T, v])
         z = neural.with_layer(np, m, "h1", z, context) if layer == "h2" else z
-        size = np.maximum(z.std(axis=1), 0.1)
+        size, features = np.maximum(z.std(axis=1), 0.1), np.vstack([z, context])
         gate, bias, slope, height = (model.arrays[f"{layer}_{part}"] for part in ("gate", "bias", "slope", "height"))
         for unit in range(before[layer], before[layer] + count):
             allowed = model.free[f"{layer}_gate"][unit]
-            # Cubes leave most directions near a single state or input, which is where physical laws bend.
-            direction = (
-                np.r_[allowed / size, 0, np.ones(len(context) - 1)] * random.normal(size=len(z) + len(context)) ** 3
-            )
-            along = direction @ np.vstack([z, context])
-            sharpness = random.uniform(0.5, 1.5) / max(along.std(), 1e-6)
+            # Physical laws mostly bend along one quantity, and cubes leave most directions near a single feature.
+            direction = np.r_[allowed / size, 0, np.ones(len(context) - 1)] * random.normal(size=len(features)) ** 3
+            if random.random() < 0.3:
+                direction *= 0.01
+                direction[: model.order] += random.choice(m.readout)[: model.order]
+            along = direction @ features
+            sharpness = np.exp(random.uniform(-0.5, 1.0)) / max(along.std(), 1e-6)
             gate[unit], bias[unit] = np.split(sharpness * direction, [len(z)])
             bias[unit, 0] = -sharpness * random.choice(along) * (random.random() < 0.8)
             slope[unit] = allowed / size * random.normal(size=len(z)) * 0.5 / np.sqrt(len(z))
@@ -123,23 +162,43 @@ def with_units(
     return model
 
 
-def with_state(
+def with_lag(
     frame: Frame, model: Model, records: Records, states: np.ndarray, random: np.random.Generator
 ) -> tuple[Model, np.ndarray]:
     """One more state, which lags behind a mix of the others and the inputs, and as yet has no effect."""
-    count = sizes(model)
-    order, rates = model.order, model.arrays["rate"]
-    model = _masked(frame, _embedded(model, count | {"x": order + 1}, {}))
-    rate = min(float(np.exp(random.uniform(np.log(rates.min() / 2), np.log(rates.max() * 2)))), 0.5)
-    mix = random.normal(size=order + count["v"])
-    model.arrays["change"][order, : order + 1 + count["v"]] = np.insert(1.5 * mix / np.linalg.norm(mix), order, -1)
-    model.arrays["rate"][order], model.arrays["lowest_state"][order], model.arrays["highest_state"][order] = (
-        rate,
-        -10,
-        10,
-    )
-    states = np.c_[states, np.zeros(len(states))]
-    return model, np.c_[states[:, :-1], free_run(model, records, states[records.bounds[:-1]]).states[:, -1]]
+    rates = model.arrays["rate"]
+    rate = min(np.exp(random.uniform(np.log(rates.min() / 2), np.log(rates.max() * 2))), 0.5)
+    mix = random.normal(size=(1, model.order + records.inputs))
+    return _with_states(frame, model, records, states, np.array([[-rate]]), 1.5 * rate * mix / np.linalg.norm(mix))
+
+
+def with_resonance(
+    frame: Frame, model: Model, records: Records, states: np.ndarray, errors: np.ndarray, random: np.random.Generator
+) -> tuple[Model, np.ndarray]:
+    """Two more states, which the inputs make ring at a frequency drawn from the errors' spectrum."""
+    power = welch(errors, nperseg=min(128, len(errors)), axis=0)[1].sum(axis=1)[1:-1] ** 2 + 1e-300
+    angle = np.pi * (1 + random.choice(len(power), p=power / power.sum())) / (len(power) + 1)
+    step = np.exp(angle * (1j - 0.15)) - 1
+    mix = np.r_[0.2 * random.normal(size=model.order), random.normal(size=records.inputs)]
+    own = np.array([[step.real, -step.imag], [step.imag, step.real]])
+    return _with_states(frame, model, records, states, own, -np.outer(own[:, 0], mix / np.linalg.norm(mix)))
+
+
+def _with_states(
+    frame: Frame, model: Model, records: Records, states: np.ndarray, own: np.ndarray, driven: np.ndarray
+) -> tuple[Model, np.ndarray]:
+    """The new states change in each step by `own` times themselves, and `driven` times the old ones and the inputs."""
+    order, rate = model.order, np.linalg.norm(own[0])
+    model = _masked(frame, _embedded(model, sizes(model) | {"x": order + len(own)}, {}))
+    change = np.c_[driven[:, :order], own, driven[:, order:]]
+    model.arrays["change"][order:, : change.shape[1]] = change / rate
+    for name, value in (("rate", rate), ("lowest_state", -_FAR), ("highest_state", _FAR)):
+        model.arrays[name][order:] = value
+    # Each new state begins where the first row would hold it.
+    firsts = records.bounds[:-1]
+    v = (records.drive[firsts, : records.inputs] - model.arrays["input_centre"].T) / model.arrays["input_spread"].T
+    starts = np.c_[states[firsts], -np.c_[states[firsts], v] @ np.linalg.solve(own, driven).T]
+    return model, np.c_[states, free_run(model, records, starts).states[:, order:]]
 
 
 def with_shorter_step(model: Model, records: Records, states: np.ndarray, share: float) -> Model:
@@ -150,6 +209,8 @@ def with_shorter_step(model: Model, records: Records, states: np.ndarray, share:
     poles, modes = np.linalg.eig(slopes[: model.order].T)
     poles = np.where(np.abs(poles - 1) < 1e-6, 1 - 1e-6, poles).astype(complex)
     shrink = (modes * ((poles**share - 1) / (poles - 1)) @ np.linalg.pinv(modes)).real
+    for _, state in model.settings["stops"]:
+        shrink[state] = share * np.eye(model.order)[state]
     rate = model.arrays["rate"]
     return model.with_arrays(change=shrink @ (rate * model.arrays["change"]) / (rate * share), rate=rate * share)
 
@@ -221,4 +282,8 @@ def _masked(frame: Frame, model: Model) -> Model:
     free["readout"][:, inputs.start :] = np.c_[
         direct, (seen <= direct[:, None]).all(axis=2), np.tile(frame.open_level[:, None], count["c"])
     ]
+    free["reaction"][:] = False
+    for output, state in model.settings["stops"]:
+        free["readout"][output] = False
+        free["reaction"][:, state] = np.arange(count["x"]) != state
     return replace(model, free=free)

@@ -24,6 +24,7 @@ def network(stride=1, second_layer=2, parameters=1, seed=0):
         | {
             "x0": np.pad(random.normal(size=order), (0, states - order)),
             "start_weights": np.pad(random.normal(size=(order, 1)), ((0, states - order), (0, 0))),
+            "reaction": np.array([[0, 0, -0.5], [0, 0, 0.2], [0, 0, 0]]),
             "rate": [0.05, 0.1, 0.3],
             "lowest_state": [-3, -3, -0.5],
             "highest_state": [3, 3, 0.5],
