@@ -31,7 +31,7 @@ from pysurr.runs import Run
 from pysurr.surrogates.definition import Port, Surrogate
 from pysurr.validation import pictures, summary
 from pysurr.validation.cases import Case
-from pysurr.validation.report import page
+from pysurr.validation.report import as_text, page
 from pysurr.validation.scores import (
     DEFAULT_TOLERANCE,
     Comparison,
@@ -43,7 +43,6 @@ from pysurr.validation.scores import (
 )
 from pysurr.validation.speed import seconds_per_step
 
-DEFAULT_STEP = 1e-3
 _MOST_ROWS = 100_000
 _HOLD_ROWS = 15_000
 _MOTION = (Port("travel", Unit("m")), Port("speed", Unit("m/s")))
@@ -59,7 +58,8 @@ class FittedLaw:
 
 def fit_law(recipe: Recipe, progress: Progress = silent) -> FittedLaw:
     """The law alone, neither exported nor tested."""
-    clock, name, step = Budget(recipe.budget), str(recipe.family), recipe.step or DEFAULT_STEP
+    clock, name = Budget(recipe.budget), str(recipe.family)
+    step = recipe.step or LAWS[name].step
     for key in ("parameters", "sampling", "validation"):
         if getattr(recipe, key) != Recipe.model_fields[key].default:
             raise InputError(f"The {name} family is fitted on its own rig, and takes no {key}. Leave that out.")
@@ -126,7 +126,7 @@ def fit_actuator(recipe: Recipe, fmu: Path | None, report: Path | None, progress
     surrogate = replace(surrogate, scores={"passed": scores.passed} | asdict(scores))
     surrogate = replace(surrogate, report=(text := _report(surrogate, scores, held_out)))
     if fmu and report:
-        export(surrogate, fmu, format=recipe.format, progress=progress)
+        export(surrogate, fmu, format=recipe.format, platforms=["host"], progress=progress)
         with replacing(report) as draft:
             draft.write_text(text, encoding="utf-8")
     return Fit(surrogate, scores, held_out, [], fitted.seconds, fmu, report)
@@ -203,12 +203,6 @@ def _report(surrogate: Surrogate, scores: Scores, held_out: Sequence[Comparison]
             "text": "Each is a parameter of the FMU.",
             "table": [["Name", "Value", "Unit", "Meaning"], *coefficients],
         },
-        {"title": "The rig and the fit", "facts": {key: _text(each) for key, each in surrogate.provenance.items()}},
+        {"title": "The rig and the fit", "facts": {key: as_text(each) for key, each in surrogate.provenance.items()}},
     ]
     return page(surrogate.description, summary.verdict(scores), scores.passed, tiles, sections)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, dict):
-        return "; ".join(f"{name}: {_text(each)}" for name, each in value.items())
-    return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -4,7 +4,7 @@ import math
 import re
 import tempfile
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,7 +40,7 @@ end {name};
 """
 _MACHINE = """\
 model {name} {description}
-{components}
+{components}{outputs}
   extends {model}({changes});
   annotation(experiment(StopTime = {duration!r}, Interval = {step!r}));
 end {name};
@@ -62,15 +62,17 @@ def compose(
     model: str | None = None,
     library: PathLike | Iterable[PathLike] = (),
     values: Mapping[str, float] | None = None,
+    record: Sequence[str] = (),
     duration: float = 10.0,
     name: str | None = None,
     output: PathLike | None = None,
     progress: Progress = silent,
 ) -> Machine:
     """`source`, `model`, `library` and `values` are as for `build`. `laws` maps the machine's replaceable actuators,
-    which extend PySurr.Actuators.Actuator, to the fitted laws or their FMUs. `duration` is the stop time to suggest.
+    which extend PySurr.Actuators.Actuator, to the fitted laws or their FMUs. `record` makes further variables
+    outputs, named as `output_name` says. `duration` is the stop time to suggest.
 
-    With `output`, the FMU is written there, and the Modelica model beside it under the model's name.
+    With `output`, the FMU for this machine is written there, and the Modelica model beside it under the model's name.
     """
     wanted = request(source, model, library, values or {})
     if wanted.model is None:
@@ -79,6 +81,9 @@ def compose(
     for identifier in (name, *laws):
         if not re.fullmatch(r"[A-Za-z_]\w*", identifier, re.ASCII):
             raise InputError(f"'{identifier}' is not a plain Modelica name. Use letters, digits and underscores.")
+    for variable in record:
+        if not re.fullmatch(r"[A-Za-z_]\w*(\[[\d,]+\])?(\.[A-Za-z_]\w*(\[[\d,]+\])?)+", variable, re.ASCII):
+            raise InputError(f"Cannot record '{variable}'. Name a variable of a component, such as lift.F.")
     if not laws:
         raise InputError("Give at least one of the machine's actuators with the law that is to replace it.")
     if output is not None:
@@ -94,6 +99,7 @@ def compose(
             name=name,
             description=quoted(f"{summary} [solver=rk4 step={step!r}]"),
             components=textwrap.indent(components, "  "),
+            outputs="".join(f"  output Real {output_name(variable)} = {variable};\n" for variable in record),
             model=wanted.model,
             changes=", ".join(changes),
             duration=float(duration),
@@ -109,10 +115,15 @@ def compose(
     provenance = {"machine": wanted.model} | {part: law.provenance for part, law in fitted.items()}
     machine = Machine(replace(surrogate, step=step, description=summary, provenance=provenance), text(step))
     if output is not None:
-        export(machine.surrogate, output, progress=progress)
+        export(machine.surrogate, output, platforms=["host"], progress=progress)
         with replacing(text_file) as draft:
             draft.write_text(machine.modelica, encoding="utf-8")
     return machine
+
+
+def output_name(variable: str) -> str:
+    """`lift.F` becomes `lift_F`, and `boom.r[1]` becomes `boom_r_1`."""
+    return re.sub(r"\W+", "_", variable).rstrip("_")
 
 
 def _component(name: str, law: Surrogate) -> str:

@@ -104,10 +104,7 @@ class Reader:
         if self._tokens[-1:] != ["("]:
             return self._value_of(token)
         self._tokens.pop()
-        if token == "der":
-            value = self._value_of(f"$DER.{self._tokens.pop()}")
-        else:
-            value = self._call(token)
+        value = self._value_of(f"$DER.{self._tokens.pop()}") if token == "der" else self._call(token)
         self._expect(")")
         return value
 

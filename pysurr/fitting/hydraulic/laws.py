@@ -10,8 +10,6 @@ from cosim.fmu.description import Unit
 from pysurr.fitting.hydraulic.rig import Rig, Trial
 from pysurr.surrogates.definition import Port, Surrogate, family
 
-_MOST_ROWS = 3000
-
 
 @dataclass(frozen=True)
 class Search:
@@ -41,10 +39,12 @@ class Law:
     trials: Callable[[Rig, np.random.Generator, float | None], list[Trial]]
     searches: Callable[[Rig, float], dict[str, Search]]
     """Given the law's step, within which nothing may relax."""
+    step: float
+    """By default."""
 
 
-def _duration(rig: Rig, seconds: float, periods: float) -> float:
-    return min(max(seconds, periods * 2 * math.pi / rig.frequency), _MOST_ROWS * rig.step)
+def _duration(rig: Rig, seconds: float, periods: float, most_rows: int) -> float:
+    return min(max(seconds, periods * 2 * math.pi / rig.frequency), most_rows * rig.step)
 
 
 def _hydraulic_trials(rig: Rig, random: np.random.Generator, duration: float | None) -> list[Trial]:
@@ -60,7 +60,7 @@ def _hydraulic_trials(rig: Rig, random: np.random.Generator, duration: float | N
         (near, lighter),
         (far, force),
     ]
-    duration = duration or _duration(rig, 1.2, 8)
+    duration = duration or _duration(rig, 1.2, 8, 3000)
     return [rig.trial(random, length, load, duration, 0.2 * original.stroke) for length, load in starts]
 
 
@@ -93,22 +93,27 @@ def _hydraulic_searches(rig: Rig, step: float) -> dict[str, Search]:
 
 def _affine_trials(rig: Rig, random: np.random.Generator, duration: float | None) -> list[Trial]:
     """This law knows one load only, so all trials start as the machine does."""
-    load, duration = rig.load, duration or _duration(rig, 6, 30)
-    return [rig.trial(random, load.length, load.static_force, duration, rig.original.stroke) for _ in range(4)]
+    load, duration = rig.load, duration or _duration(rig, 6, 30, 12_000)
+    return [rig.trial(random, load.length, load.static_force, duration, rig.original.stroke) for _ in range(3)]
 
 
 def _affine_searches(rig: Rig, step: float) -> dict[str, Search]:
+    """The damping is kept near the most that the step allows. Less of it can mimic the ringing on the rig a little
+    better, but lets every load in the machine that the rig lacks drag the actuator along."""
     most_damping = rig.load.mass / step
     return {
         "lag": Search(max(0.01, step), 0.7, low=step),
-        "a1_extend": Search(most_damping * rig.speed / 2, 0.5),
-        "a1_retract": Search(most_damping * rig.speed / 2, 0.5),
+        "a1_extend": Search(most_damping * rig.speed, 0.5),
+        "a1_retract": Search(most_damping * rig.speed, 0.5),
         "a2": Search(rig.load.force_slope, 0.01 * most_damping, linear=True),
-        "a3": Search(-most_damping / 2, 0.5, low=-most_damping),
+        "a3": Search(-0.9 * most_damping, 0.1, -most_damping, -0.8 * most_damping),
     }
 
 
-LAWS = {"hydraulic": Law(_hydraulic_trials, _hydraulic_searches), "affine": Law(_affine_trials, _affine_searches)}
+LAWS = {
+    "hydraulic": Law(_hydraulic_trials, _hydraulic_searches, 1e-3),
+    "affine": Law(_affine_trials, _affine_searches, 2.5e-4),
+}
 
 
 def tamed(coefficients: dict[str, np.ndarray], rig: Rig, step: float) -> dict[str, np.ndarray]:

@@ -107,7 +107,7 @@ class Original:
                 )
 
     def stiffness(self, length: float, force: float) -> float:
-        """With the valve shut. The move is quick, so that leaks do not count, and friction has settled by its middle."""
+        """With the valve shut. The move is too quick for leaks to count, and friction has settled by its middle."""
         duration, move = 2e-3, 1e-4 * self.stroke
         thrust = self.thrust(length, force, duration, speed=move / duration)
         return float(thrust[100] - thrust[200]) / (move / 2)

@@ -55,7 +55,12 @@ class Rig:
     """The thrusts at which it stalls, retracting and extending."""
     speed: float
     """Roughly, with the valve fully open."""
-    step: float
+    law_step: float
+
+    @property
+    def step(self) -> float:
+        """Between two recorded rows."""
+        return float(f"{min(2 * self.law_step, _TURN_PER_ROW / self.frequency):.2g}")
 
     @property
     def frequency(self) -> float:
@@ -82,7 +87,8 @@ class Rig:
         time = self.step * np.arange(len(trial.openings) + 1)
         held = {f"actuator.{original.command.name}": original.commands(trial.openings), "rig.load": trial.loads}
         system.feed(Table(np.repeat(time, 2)[1:-1], {name: np.repeat(rows, 2) for name, rows in held.items()}))
-        exchanges = max(4, math.ceil(self.step * self.frequency / _TURN_PER_EXCHANGE))
+        # A law may relax within its own step, and an explicit coupling must follow that.
+        exchanges = math.ceil(self.step / min(self.law_step / 2, _TURN_PER_EXCHANGE / self.frequency))
         return system.configure(
             start=0.0,
             stop=time[-2],
@@ -159,7 +165,7 @@ def sized_rig(original: Original, wanted: RigRecipe, law_step: float) -> Rig:
             f"{original.name} stalls at {stall[0]:.4g} and {stall[1]:.4g} N, so it cannot move the static force of "
             f"{force:.4g} N. Check that force, the supply pressure and the units."
         )
-    mass = figures.setdefault("mass", stiffness / _DEFAULT_FREQUENCY**2)
+    figures.setdefault("mass", stiffness / _DEFAULT_FREQUENCY**2)
     return Rig(
         original=replace(original, polarity=math.copysign(1, second - first)),
         load=Load(**figures),
@@ -167,7 +173,7 @@ def sized_rig(original: Original, wanted: RigRecipe, law_step: float) -> Rig:
         stiffness=stiffness,
         stall=stall,
         speed=max(first_rate, second_rate) / stiffness,
-        step=float(f"{min(2 * law_step, _TURN_PER_ROW / math.sqrt(stiffness / mass)):.2g}"),
+        law_step=law_step,
     )
 
 
