@@ -4,7 +4,7 @@ import pytest
 from scipy.linalg import expm
 
 import cosim
-from cosim import InputError, RunError, System, Table
+from cosim import InputError, System, Table
 from tests.modelica.support import built, needs_modelica
 from tests.models.frames import Frame
 from tests.models.probe import probed
@@ -55,9 +55,10 @@ def test_element_count_changes_when_building_and_not_when_running():
         cosim.run(built("beam"), values={"elements": 4}, stop=1e-3)
 
 
-def test_odd_element_count_is_refused():
-    with pytest.raises((InputError, RunError), match="even number"):
-        cosim.run(built("beam", elements=3), stop=1e-3)
+@pytest.mark.parametrize("count", [3, 0])
+def test_impossible_element_count_is_refused(count):
+    with pytest.raises(InputError, match="even number"):
+        built("beam", elements=count)
 
 
 @pytest.mark.parametrize(

@@ -15,19 +15,20 @@ model Beam "Cantilever of square aluminium tube, loaded at mid-span and restrain
   parameter Units.Time beta = 0.4 "Rayleigh damping in proportion to stiffness";
 
   Structures.Structure beam(
-    position = {{length*i/elements, 0} for i in 0:elements},
-    redeclare Structures.Element element[elements](
-      each kind = Structures.Kind.Beam, a = 1:elements, b = 2:elements + 1,
+    position = {{length*i/n, 0} for i in 0:n},
+    redeclare Structures.Element element[n](
+      each kind = Structures.Kind.Beam, a = 1:n, b = 2:n + 1,
       each A = outerWidth^2 - innerWidth^2, each I = (outerWidth^4 - innerWidth^4)/12, each E = E, each rho = rho),
     support = [1, 1, 1, 1],
-    attached = {div(elements, 2) + 1, elements + 1},
+    attached = {div(n, 2) + 1, n + 1},
     alpha = alpha,
     beta = beta);
 protected
+  parameter Integer n = max(elements, 2) "Lets a wrong count get as far as the assertion" annotation(Evaluate = true);
   Structures.Load load(f = {0, F});
   Structures.Load restraint(f = {0, -r});
 equation
-  assert(mod(elements, 2) == 0, "The beam needs an even number of elements, since its load acts at mid-span.");
+  assert(elements == 2*div(n, 2), "The beam needs a positive, even number of elements, since its load acts at mid-span.");
   connect(load.node, beam.node[1]);
   connect(restraint.node, beam.node[2]);
   u = beam.node[2].u[2];
