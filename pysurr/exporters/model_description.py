@@ -54,6 +54,8 @@ def build_description(identifier: str, source: str) -> bytes:
     root = _add(None, "fmiBuildDescription", fmiVersion="3.0")
     files = _add(_add(root, "BuildConfiguration", modelIdentifier=identifier), "SourceFileSet", language="C99")
     _add(files, "SourceFile", name=source)
+    why = "For a shared library, whose functions have no prefix"
+    _add(files, "PreprocessorDefinition", name="FMI3_OVERRIDE_FUNCTION_PREFIX", value=1, optional=True, description=why)
     return _document(root)
 
 
