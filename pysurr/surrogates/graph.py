@@ -27,7 +27,7 @@ def _operations(xp: Any, zero: Any) -> dict[str, Callable[..., Any]]:
         "equal": lambda a, b: (a == b) + zero,
         "unequal": lambda a, b: (a != b) + zero,
         "not": lambda a: (a == 0) + zero,
-        "if": lambda condition, a: xp.where(condition != 0, a + zero, zero),
+        "if": lambda condition, a: xp.where(condition > 0, a + zero, zero),
     }
 
 

@@ -55,8 +55,8 @@ def evolve(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:
     spool, piston, rod = x[0:1, :], x[1:2, :], x[2:3, :]
     stroke = m.ends[1:2, :] - m.ends[0:1, :]
     out, left = k.s - m.ends[0:1, :], m.ends[1:2, :] - k.s
-    extends = spool > 0
-    room = xp.clip(1 + xp.where(extends, left, out) * (1 / (_CUSHION * stroke)), 0.0, 1.0)
+    extends = xp.maximum(xp.sign(spool), 0.0)
+    room = xp.clip(1 + (out + extends * (left - out)) * (1 / (_CUSHION * stroke)), 0.0, 1.0)
     opening = room * xp.maximum(xp.abs(spool) - k.overlap, 0.0)
 
     def rate(drop: Any, speed: Any, stiffness: Any, growth: Any) -> Any:
@@ -66,8 +66,8 @@ def evolve(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:
 
     piston_stiffness = k.piston_modulus / (k.push * (xp.maximum(out, 0.0) + k.piston_dead_length))
     rod_stiffness = k.rod_modulus / (k.pull * (xp.maximum(left, 0.0) + k.rod_dead_length))
-    piston_drop = xp.where(extends, 1 - piston, -xp.maximum(piston, _VACUUM))
-    rod_drop = xp.where(extends, -xp.maximum(rod, _VACUUM), 1 - rod)
+    piston_drop = extends - xp.maximum(piston, _VACUUM)
+    rod_drop = 1 - extends - xp.maximum(rod, _VACUUM)
     return xp.vstack(
         [
             (xp.clip(k.command, -k.saturation, k.saturation) - spool) / k.lag,

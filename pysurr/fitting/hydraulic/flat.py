@@ -22,10 +22,12 @@ from cosim.fmu.description import Description
 from cosim.progress import Progress, silent
 from pysurr.fitting.hydraulic.expressions import Reader, Unsupported, variable_name
 from pysurr.fitting.hydraulic.graph import graph_settings
+from pysurr.fitting.hydraulic.identities import shortened
 from pysurr.modelica.omc import find
 from pysurr.modelica.request import request
 from pysurr.modelica.translate import translate
-from pysurr.surrogates.definition import Port, Surrogate, names
+from pysurr.surrogates.definition import Port, Surrogate, names, starts
+from pysurr.surrogates.symbolic import trace
 
 Equation = dict[str, Any]
 _NEWTON_STEPS = 8
@@ -91,7 +93,7 @@ class FlatModel:
             port if used else replace(port, minimum=port.start, maximum=port.start)
             for port, used in zip(parameters, reached, strict=True)
         ]
-        return Surrogate(
+        surrogate = Surrogate(
             family="graph",
             arrays={},
             settings=graph_settings(x, knowns, start=start, evolve=evolve, outputs=results),
@@ -105,6 +107,16 @@ class FlatModel:
             description=description.summary,
             duration=description.experiment.stop,
         )
+        return _shortened(surrogate)
+
+
+def _shortened(surrogate: Surrogate) -> Surrogate:
+    near = trace(surrogate).default_start.tolist(), starts(surrogate.inputs + surrogate.parameters).ravel().tolist()
+    settings = surrogate.settings | {"evolve": shortened(surrogate.settings["evolve"], *near)}
+    # Tracing drops what is no longer used, and folds the new constants.
+    traced = trace(replace(surrogate, settings=settings))
+    columns = {name: getattr(traced, name) for name in settings}
+    return replace(surrogate, settings=graph_settings(traced.x, traced.v, **columns))
 
 
 class _Solution:
