@@ -18,6 +18,7 @@ def only(*probes):
 
 
 def not_passed(report):
+    assert [finding for finding in report.findings if finding.status == "fail"] == []
     return {finding.probe: finding.status for finding in report.findings if finding.status != "pass"}
 
 
