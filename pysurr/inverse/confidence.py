@@ -16,13 +16,16 @@ def half_widths(problem: OutputError, fit: Fit) -> np.ndarray:
     """At 95 %, as fractions of the ranges. They are large along any direction in which the log says nothing."""
     errors = problem.errors(fit)
     noise, count = problem.noise(errors), len(fit.place)
-    slopes, coarser = (_slopes(problem, fit, step) / noise[:, None] for step in (_STEP, 2 * _STEP))
-    flat, doubt = slopes.reshape(-1, count), (slopes - coarser).reshape(-1, count)
+    slopes = _slopes(problem, fit, _STEP) / noise[:, None]
+    flat = slopes.reshape(-1, count)
     lengths = np.linalg.norm(flat, axis=0) + 1 / _UNBOUNDED
     _, values, directions = np.linalg.svd(np.linalg.qr(flat / lengths, mode="r"))
     values = np.pad(values, (0, count - len(values)))
-    # On clean data, the rounding in the slopes would pass for information.
-    seen = values > np.maximum(5 * np.linalg.norm(doubt / lengths @ directions.T, axis=0), 1e-6)
+    seen = values > 1e-6
+    if values[-1] < 1e-2 or (lengths * _STEP / np.sqrt(len(errors))).min() * noise.max() < 1e-8:
+        # On clean data, the rounding in weak slopes would pass for information.
+        doubt = flat - (_slopes(problem, fit, 2 * _STEP) / noise[:, None]).reshape(-1, count)
+        seen &= values > 5 * np.linalg.norm(doubt / lengths @ directions.T, axis=0)
     inverse = (directions[seen].T / values[seen] ** 2) @ directions[seen] / np.outer(lengths, lengths)
     coloured = inverse @ _coloured_information(slopes, errors / noise) @ inverse
     freedom = max(1, np.count_nonzero(errors) - count)

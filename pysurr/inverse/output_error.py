@@ -146,7 +146,7 @@ class OutputError:
             def residuals(shifted: np.ndarray, fit: Fit = fit, noise: np.ndarray = noise) -> np.ndarray:
                 return np.ravel(self.errors(replace(fit, place=shifted - 1)) / noise)
 
-            limits = {"ftol": 1e-2 / fit.rows, "xtol": 1e-9, "max_nfev": 40}
+            limits = {"ftol": 0.1 / fit.rows, "xtol": 1e-9, "max_nfev": 40}
             shifted = least_squares(residuals, fit.place + 1, bounds=bounds, diff_step=1e-6, **limits).x
             fit = replace(fit, place=shifted - 1)
         return fit

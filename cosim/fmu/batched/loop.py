@@ -3,7 +3,7 @@
 import ctypes
 import math
 
-from cosim.fmu.integration.events import handle_event, has_crossed
+from cosim.fmu.integration.events import absorb_inputs, handle_event, has_crossed
 from cosim.fmu.integration.model import STATE_JUMPED, model_at, move_to
 from cosim.native.dense import copy
 from cosim.native.entry import Entry
@@ -91,6 +91,9 @@ def _arrive(batch: Batch, time: float) -> int:
     """Put a Model Exchange FMU at this row's point, in the mode that belongs there."""
     model = model_at(batch.model)
     n = model.state_count
+    status = absorb_inputs(model)
+    if status > WARNING:
+        return status
     if batch.given_states:
         copy(floats(batch.given_states + WORD * n * batch.row), floats(model.states), n)
     model.time, model.restart = time, STATE_JUMPED
