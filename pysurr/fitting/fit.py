@@ -22,8 +22,6 @@ from pysurr.sampling.plant import Range
 from pysurr.surrogates.definition import Surrogate
 from pysurr.validation import stability
 from pysurr.validation.cases import Case, with_surrogate
-from pysurr.validation.pictures import Attempt
-from pysurr.validation.report import fit_report
 from pysurr.validation.scores import DEFAULT_TOLERANCE, Comparison, Scores, Speed, Stability, errors_by_output
 from pysurr.validation.speed import seconds_per_step
 from pysurr.validation.summary import fit_summary
@@ -117,7 +115,9 @@ def fit(
         seconds = clock.spent
         progress("Testing the exported surrogate", None)
         chosen, stable = bench.first_stable(search.ranked())
-        held_out = bench.compare(subject.held_out, chosen.surrogate, baseline.surrogate)
+        # With enough stable modes, a linear surrogate can mimic a growing or timed response for just one run's length.
+        cases = subject.held_out(longer=chosen.family == "linear" and clock.spent < clock.seconds)
+        held_out = bench.compare(cases, chosen.surrogate, baseline.surrogate)
         closed_loop = bench.compare(subject.scenarios, chosen.surrogate, baseline.surrogate)
         scores = Scores(
             held_out=errors_by_output(held_out, subject.outputs),
@@ -129,6 +129,9 @@ def fit(
         surrogate = bench.exported(chosen.surrogate)[0]
 
     progress("Writing the report", None)
+    from pysurr.validation.pictures import Attempt  # Matplotlib is slow to load, and bad input should not wait
+    from pysurr.validation.report import fit_report
+
     provenance = _provenance(recipe, subject, chosen, seconds, search.chosen_in_scenarios)
     surrogate = replace(surrogate, provenance=provenance, scores={"passed": scores.passed} | asdict(scores))
     attempts = [Attempt(c.family, c.weights, c.error, c.found_after, c is chosen) for c in search.candidates]

@@ -94,6 +94,13 @@ class LinearModel:
 
 
 @dataclass(frozen=True, eq=False)
+class LinearFit:
+    surrogate: Surrogate
+    core: LinearModel
+    cores_by_order: dict[int, LinearModel]
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
     problem: Problem
     seed: int

@@ -11,8 +11,7 @@ import numpy as np
 
 from cosim.errors import RunError
 from cosim.progress import Progress
-from pysurr.fitting.linear.identify import LinearFit, identify
-from pysurr.fitting.problem import Job
+from pysurr.fitting.problem import Job, LinearFit
 from pysurr.fitting.recipe import Recipe
 from pysurr.fitting.subjects import Subject
 from pysurr.surrogates.definition import Surrogate
@@ -20,7 +19,7 @@ from pysurr.validation.free_run import worst_nrmse
 
 _GOOD_ENOUGH = 0.01
 """An NRMSE in percent at which a larger family is not worth its time, unless the user asks for less."""
-_MARGIN = 0.7
+_MARGIN = 0.6
 """The share of the tolerance that is aimed at, since the held-out signals are not those that choose."""
 _NEARLY_EQUAL = 1.05
 _LEAST_LINEAR_SECONDS = 15
@@ -117,6 +116,8 @@ class Search:
 
     def _linear(self, end: float) -> LinearFit:
         self.progress("Fitting the linear family", None)
+        from pysurr.fitting.linear.identify import identify  # Numba is slow to load, and bad input should not wait
+
         # What is good enough in open loop need not be in a scenario, and a few more states cost little.
         target = None if self.subject.scenarios or self.subject.problem.fed_back else self.target
         # However long the sampling took, it is wasted unless this cheap fit gets to its end.

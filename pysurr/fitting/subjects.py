@@ -37,8 +37,8 @@ class Subject(Protocol):
     problem: Problem
     scenarios: list[Case]
 
-    @property
-    def held_out(self) -> list[Case]: ...
+    def held_out(self, longer: bool) -> list[Case]:
+        """With `longer`, also a run that outlasts those trained on, where one can be made."""
 
     def widen(self, in_time: InTime) -> bool:
         """Gathers the further data that a nonlinear family needs, and says whether there were any."""
@@ -92,7 +92,7 @@ class Simulated:
             progress("Running the scenarios with the original", None)
             fixed = plant.own_values()
             self.scenarios.append(
-                Case.of_scenario(path, description, self.inputs, self.outputs, self.parameters, fixed)
+                Case.of_scenario(path, plant.description, self.inputs, self.outputs, self.parameters, fixed)
             )
 
         timing = probe.find_timing(plant, self.campaign, recipe.step, recipe.duration, wanted.bandwidth, seconds_left)
@@ -151,9 +151,9 @@ class Simulated:
         ]
         return np.array(columns).T
 
-    @property
-    def held_out(self) -> list[Case]:
+    def held_out(self, longer: bool) -> list[Case]:
         step, start = self.problem.step, self.plant.start_time
+        self.test += self.sampler.longer() if longer else []
         return [
             Case(f"run {number}", self.sampler.system_of([run]), self.instance, start + step * np.arange(len(run)), run)
             for number, run in enumerate(self.test, 1)
@@ -162,7 +162,7 @@ class Simulated:
     def widen(self, in_time: InTime) -> bool:
         sampler, problem = self.sampler, self.problem
         count = self.recipe.sampling.runs or min(32 + 8 * len(self.plant.channels) + 16 * len(self.plant.varied), 128)
-        more = sampler.sample({"training": max(count - len(problem.training), 0), "validation": 6, "test": 6}, in_time)
+        more = sampler.sample({"training": max(count - len(problem.training), 0), "validation": 8, "test": 6}, in_time)
         self.test += more["test"]
         self.problem = replace(
             problem,
@@ -258,8 +258,7 @@ class Measured:
             joined=split.joined,
         )
 
-    @property
-    def held_out(self) -> list[Case]:
+    def held_out(self, longer: bool) -> list[Case]:
         return [
             Case.of_log(f"stretch {number}", run, self.inputs, self.problem.step, self.split.warm_up)
             for number, run in enumerate(self.split.test, 1)

@@ -42,6 +42,7 @@ class Sampler:
         When time is up, all roles fall short alike; but if they are `needed`, none is left without a run.
         """
         runs: dict[Role, list[Run]] = {role: [] for role in counts}
+        activity = "Simulating the FMU" if needed else "Simulating more runs"
         for _ in range(4):
             missing = {role: count - len(runs[role]) for role, count in counts.items()}
             places = sorted(
@@ -51,7 +52,7 @@ class Sampler:
             at_least = needed * sum(not each for each in runs.values())
             if roles and (at_least or in_time()):
                 wanted = [self._experiment(role) for role in roles]
-                for role, run in zip(roles, self._runs(wanted, "Simulating the FMU", at_least, in_time), strict=False):
+                for role, run in zip(roles, self._runs(wanted, activity, at_least, in_time), strict=False):
                     runs[role] += [run] if run else []
         if needed and not all(runs.values()):
             raise RunError(
@@ -80,6 +81,12 @@ class Sampler:
             values = {name: 0.8 * old.values[name] + 0.2 * value for name, value in new.values.items()}
             wanted.append(Experiment(old.step, inputs, values))
         return list(filter(None, self._runs(wanted, "Adding runs where the surrogate is worst", 0, in_time)))
+
+    def longer(self) -> list[Run]:
+        """A test run of three times the usual length, unless it fails."""
+        parts = [self._experiment("test") for _ in range(3)]
+        wanted = replace(parts[0], inputs=np.concatenate([part.inputs for part in parts]))
+        return list(filter(None, self._runs([wanted], "Simulating a longer run", 1, lambda: True)))
 
     def shaken(self, alone: Plant, runs: Sequence[Run]) -> list[Run]:
         """Replays the starts of closed-loop runs in open loop, with each input disturbed on its own."""

@@ -12,6 +12,7 @@ from cosim.fmu.description import Description, Variable
 from cosim.signals.table import Table
 from cosim.system.system import System, Value, qualified
 from pysurr.runs import Run, input_table, instance_of
+from pysurr.sampling.elements import by_element, spread
 from pysurr.sampling.excitation import Channel
 from pysurr.surrogates.definition import Port, names
 
@@ -129,6 +130,8 @@ def plant_of(
     vary: Mapping[str, Range] | None = None,
 ) -> Plant:
     """Without named inputs or outputs, all real ones are taken."""
+    description, members = by_element(description, values)
+    inputs, outputs, parameters = spread(inputs, members), spread(outputs, members), spread(parameters, members)
     system = scenario[1].copy() if scenario else System().add("", description.path)
     instance = instance_of(description.path, system, scenario[0]) if scenario else ""
     if twice := values.keys() & parameters.keys():
@@ -153,7 +156,10 @@ def plant_of(
             raise InputError(f"Only real parameters can vary, and '{variable.name}' is not one. Fix it with --set.")
         parameter_ports.append(replace(port(variable), start=min(max(port(variable).start, low), high), tunable=False))
 
-    connected = {connection.target for connection in system.connections}
+    whole_arrays = {
+        qualified(instance, name): [qualified(instance, each) for each in members[name]] for name in members
+    }
+    connected = set(spread(dict.fromkeys(connection.target for connection in system.connections), whole_arrays))
     fed = connected | system.signals.keys() | {name for table in system.tables for name in table.names}
     for variable in description.with_causality("input"):
         if qualified(instance, variable.name) in fed and variable.name not in names(input_ports):

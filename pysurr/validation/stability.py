@@ -21,6 +21,8 @@ def proved(surrogate: Surrogate) -> Stability | None:
     affine = trace(surrogate).affine
     if affine is None:
         return None
+    if not len(affine):
+        return Stability("proved", "it has no states")
     poles = np.linalg.eigvals(affine[:, : len(affine)])
     if (poles.real > 0).any():
         return None

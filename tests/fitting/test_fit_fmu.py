@@ -81,6 +81,19 @@ def test_a_parameter_stays_settable(tmp_path):
     assert table["x"] == pytest.approx(17 * (1 - np.exp(-2 * table.time)), abs=1e-4)
 
 
+def test_a_static_original_gets_no_states():
+    result = pysurr.fit(gemseo_fmu("add"), inputs={"u1": (0, 1), "u2": (-1, 1)})
+    assert result.surrogate.arrays["A"].size == 0
+    assert result.surrogate.arrays["D"] == pytest.approx(np.ones((1, 2)))
+
+
+def test_a_growing_response_is_not_passed_off_as_stable(tmp_path):
+    growing = linear_fmu(tmp_path / "growing.fmu", ([[1]], [[1]], [[1]], [[0]]))
+    result = pysurr.fit(growing, duration=1, step=0.005, family="linear", tolerance=0.1)
+    assert result.scores.stability.verdict == "proved"
+    assert not result.passed
+
+
 def test_a_switch_is_an_input_like_any_other(tmp_path):
     heater = linear_fmu(tmp_path / "heater.fmu", ([[-2]], [[6]], [[1]], [[0]]), (Port("on", type="Boolean"),))
     fast = written(pysurr.fit(heater, inputs=["on"]), tmp_path)
@@ -113,7 +126,7 @@ def test_samples_and_scores_in_closed_loop(tmp_path):
     result = pysurr.fit(tmp_path / "recipe.toml")
     assert result.scores.closed_loop["loop"]["x"].nrmse < 1e-3
     assert result.closed_loop[0].outputs[-1, 0] == pytest.approx(4 / 40, rel=1e-4)
-    assert 0 in np.linalg.eigvals(result.surrogate.arrays["A"])
+    assert np.sort(np.linalg.eigvals(result.surrogate.arrays["A"])) == pytest.approx([-8, 0], rel=1e-5, abs=0)
 
 
 @needs_modelica

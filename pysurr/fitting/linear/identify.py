@@ -1,7 +1,6 @@
 """Identifies the linear surrogate, and the linear cores from which the nonlinear families start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,15 +9,8 @@ from pysurr.fitting.linear.modes import Modes
 from pysurr.fitting.linear.poles import real_matrix
 from pysurr.fitting.linear.records import Records, real_columns
 from pysurr.fitting.linear.search import OrderSearch, Scored, start_of
-from pysurr.fitting.problem import LinearModel, Problem
+from pysurr.fitting.problem import LinearFit, LinearModel, Problem
 from pysurr.surrogates.definition import Port, Surrogate
-
-
-@dataclass(frozen=True, eq=False)
-class LinearFit:
-    surrogate: Surrogate
-    core: LinearModel
-    cores_by_order: dict[int, LinearModel]
 
 
 def identify(
@@ -30,11 +22,12 @@ def identify(
         search = OrderSearch(problem, seconds_left)
         chosen = search.run(target)
         cores = {order: _core(problem, search.all_rows, scored) for order, scored in sorted(search.by_order.items())}
-        return LinearFit(_surrogate(problem, search.all_rows, chosen.modes), cores[chosen.modes.order], cores)
+        modes = search.static(chosen) or chosen.modes
+        return LinearFit(_surrogate(problem, search.all_rows, modes), cores[chosen.modes.order], cores)
 
 
 def _first_state(problem: Problem, records: Records, modes: Modes) -> np.ndarray:
-    if not records.free_start:
+    if not records.free_start or not modes.order:
         return np.zeros(len(modes.poles), complex)
     return start_of(modes, records.drives[0], records.responses[0], problem.warm_up)
 

@@ -80,6 +80,15 @@ class OrderSearch:
         self.by_order[chosen.modes.order] = chosen
         return chosen
 
+    def static(self, chosen: Scored) -> Modes | None:
+        """A model with no states, if that is as good as the chosen one."""
+        if chosen.modes.order > 1 or not self.records.direct.any(axis=1).all():
+            return None
+        data = self.all_rows.condense(chosen.modes.poles, chosen.modes.b)
+        stateless = replace(data, filtered_drive=data.filtered_drive[:, :0])
+        modes = Trial.of(self.all_rows, chosen.modes.poles[:0], chosen.modes.b[:0], stateless).modes
+        return modes if self._score(modes).typical <= (1 + self.margin) * chosen.typical else None
+
     def _cost(self, modes: Modes) -> float:
         """The misfit, raised by what so many weights could gain from noise alone (Schwarz's criterion)."""
         outputs, channels = self.records.direct.shape
@@ -162,7 +171,9 @@ class OrderSearch:
     def _score(self, modes: Modes) -> Scored:
         errors, references = [], []
         for drive, response in zip(self.validation.drives, self.validation.responses, strict=True):
-            start = start_of(modes, drive, response, self.warm_up) if self.validation.free_start else None
+            start = (
+                start_of(modes, drive, response, self.warm_up) if self.validation.free_start and modes.order else None
+            )
             errors.append((modes.respond(drive, start) - response)[self.warm_up :])
             references.append(response[self.warm_up :])
         return Scored(modes, nrmse(np.concatenate(errors), np.concatenate(references)))
