@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 from scipy.special import ndtr
 
 from cosim.errors import RunError
@@ -21,6 +22,8 @@ _PILOT_ORDER = 3
 _QUIETEST = 1e-6
 """Of a signal's spread. The FMU's solver is not exact enough to trust a sensor further."""
 _MAX_ITERATIONS = 25
+_ON_A_ROW = 0.5
+"""The prior odds that a jump falls exactly on a row."""
 _CONTRADICTION = 10.0
 """So much more evidence for another start state refutes the FMU's."""
 
@@ -66,13 +69,11 @@ class Estimator:
                 "The force does not settle from one iteration to the next, so none is reported. The model may not "
                 "describe this log, or may switch between modes that the sensors cannot tell apart. "
                 "Check it against a log with known inputs (pysurr calibrate), or measure more outputs."
+                + " These sensors also need the true start state: give it with --set."
+                * self._offset_unseen
             )
         self._posterior = self._smoother.cautious(self._posterior)
         self._path = self._smoother.trajectory(self._posterior)
-        if unsolved := self._smoother.linear.unsolved:
-            self._notes.append(
-                f"The FMU chatters in {unsolved} steps, as when friction sticks. The force is not determined there."
-            )
         return self._estimate()
 
     def _begin(self) -> None:
@@ -93,7 +94,9 @@ class Estimator:
         self._sizes[: n + m] = np.append(states, force)
         self._first_sizes = self._sizes.copy()
         derivatives = np.tile(1e3 * force[:, None], MAX_ORDER)
-        self._scales = Scales(experiment.resting, derivatives, 1e2 * states, start, _QUIETEST * experiment.spread)
+        self._scales = Scales(
+            experiment.resting, derivatives, 1e3 * force, 1e2 * states, start, _QUIETEST * experiment.spread
+        )
         roughness, noise = np.tile(1e-2 * force, (rows, 1)), 1e-2 * experiment.spread
         self._offset_unseen = identifiability.misses_offset(experiment, jacobian, states)
         if self._offset_unseen and self._start_state == "free":
@@ -167,9 +170,9 @@ class Estimator:
         moves = np.abs(self._path.states - self._scales.start).max(axis=0)
         moves = np.maximum(moves, 1e-3 * self._first_sizes[:n])
         self._sizes[: n + self._m] = np.append(moves, derivatives[:, 0])
-        self._scales = replace(
-            self._scales, centre=posterior.force.mean(axis=0), derivatives=3 * derivatives, states=2 * moves
-        )
+        jumps = 3 * np.maximum(derivatives[:, 0], np.quantile(np.abs(orders[0]), 0.998, axis=0))
+        sizes = {"derivatives": 3 * derivatives, "jumps": jumps, "states": 2 * moves}
+        self._scales = replace(self._scales, centre=posterior.force.mean(axis=0), **sizes)
         self._smoother.scales = self._scales
 
     def _settle_start(self) -> None:
@@ -189,9 +192,17 @@ class Estimator:
 
     def _estimate(self) -> Estimate:
         force, deviation = _at_rows(self._posterior, self._smoother.spreads(self._posterior.prior))
+        notes = list(self._notes)
+        if len(unsolved := self._smoother.linear.unsolved):
+            stuck = binary_dilation(np.isin(np.arange(len(force)), unsolved), iterations=3)
+            deviation[stuck] = np.maximum(deviation[stuck], np.ptp(force, axis=0) / 2)
+            notes.append(
+                f"The FMU chatters in {len(unsolved)} steps, as when friction sticks. The force is not determined "
+                "there, so its band is as wide as its range."
+            )
         jacobian = self._jacobians().mean(axis=0)
         prior, freedom = self._posterior.prior, float(self._posterior.freedom.sum())
-        return Estimate(force, deviation, self._path, prior, jacobian, self._sizes, freedom, self._notes)
+        return Estimate(force, deviation, self._path, prior, jacobian, self._sizes, freedom, notes)
 
 
 def _rms(values: np.ndarray) -> np.ndarray:
@@ -217,7 +228,10 @@ def _at_rows(posterior: Posterior, spreads: np.ndarray) -> tuple[np.ndarray, np.
         elif abs(height) > 4 * doubts[row, index, JUMP]:
             moment, blur = row + 1 - mean / height, max(doubt / abs(height), 1e-3)
             near = np.arange(max(0, int(moment - 5 * blur)), min(len(force), int(moment + 5 * blur) + 2))
-            passed = ndtr((near - moment) / blur)
+            passed, nearest = ndtr((near - moment) / blur), near == round(moment)
+            # A command often switches exactly at a row, which then has the new value.
+            odds = _ON_A_ROW * np.exp(-(((round(moment) - moment) / blur) ** 2) / 2) / (blur * np.sqrt(2 * np.pi))
+            passed[nearest] = (passed[nearest] + odds) / (1 + odds)
             force[near, index] += height * (passed - (near > row))
             variance[near, index] += height**2 * passed * (1 - passed)
     return force, np.sqrt(variance)

@@ -55,8 +55,8 @@ class Linearisation:
     base: np.ndarray
     lift: np.ndarray
     project: np.ndarray
-    unsolved: int = 0
-    """Steps on which the FMU's solver gave up."""
+    unsolved: np.ndarray
+    """The steps on which the FMU's solver gave up."""
 
 
 def tangents(model: BatchedModel, points: Points, rows: np.ndarray | slice, sizes: np.ndarray) -> Response:
@@ -117,7 +117,7 @@ def linearise(
         base=np.zeros((rows, n)),
         lift=np.eye(n),
         project=np.eye(n),
-        unsolved=int(np.isnan(flow.ends).any(axis=1).sum()),
+        unsolved=np.flatnonzero(np.isnan(flow.ends).any(axis=1)),
     )
 
 
@@ -176,6 +176,7 @@ def _reduced(
         base=free.states,
         lift=lift,
         project=project,
+        unsolved=np.zeros(0, int),
     )
 
 

@@ -180,9 +180,9 @@ def _summarised(batched: BatchedModel, experiment: Experiment, estimate: Estimat
         outputs = np.full_like(experiment.measured, np.nan)
         notes.append(f"The replay failed, as it may where the model is unstable. {error}")
     errors = experiment.misfit(outputs)
-    if (errors * experiment.spread > 3 * estimate.prior.noise + 0.01 * experiment.spread).any():
+    if (np.isfinite(errors) & (errors > 3 * estimate.prior.noise / experiment.spread + 0.01)).any():
         notes.append("The replay drifts from the measurement: the model is unstable or chaotic, or misses something.")
-    elif (errors > 0.3).any():
+    elif (estimate.prior.noise > 0.3 * experiment.spread).any():
         notes.append("Much of the measurement is left over as noise. If it is not that noisy, check the model.")
     breaks = sorted(estimate.prior.breaks)
     return Recovery(

@@ -14,7 +14,9 @@ from pysurr.inverse.smoother import MAX_ORDER, ROUGHNESS, Break, Posterior, Prio
 
 _REACH = 300
 """The fewest rows on each side by which a break is judged."""
-_STRONG_SCORE = 25.0
+_STRONG_SCORE, _WEAK_SCORE = 25.0, 3.0
+_HEAVY_TAILS = 3.8
+"""A kurtosis, which is 3 for a Gaussian."""
 _LOOKAHEAD = 3
 """Breaks to try on without gain: the roughness only falls, and with it the price is earned, once all are found."""
 _FEW_DEGREES = 120
@@ -111,35 +113,38 @@ def _best_cut(squares: np.ndarray, freedom: np.ndarray) -> tuple[int, float]:
 
 def _with_breaks(smoother: Smoother, plain: Posterior) -> Posterior:
     best, trial, misses = plain, plain, 0
-    for _ in range(_MAX_ROUNDS):
+    # Many like jumps hide each other, since together they set the roughness. Heavy tails give them away.
+    crowded = plain.prior.order <= 2 and np.mean(plain.scores**2) > _HEAVY_TAILS * np.mean(plain.scores) ** 2
+    for attempt in range(_MAX_ROUNDS):
         few = trial.freedom.sum() < _FEW_DEGREES * smoother.forces
+        bold = crowded and not few and attempt < 2 and trial.scores.max() < _STRONG_SCORE
         prior, refusals = trial.prior, 0
-        for force, row in _candidates(trial):
+        for force, row in _candidates(trial, _WEAK_SCORE if bold else _STRONG_SCORE):
             placed, gain = _placed(smoother, trial, prior, Break(force, row, True))
-            if gain > _price(trial) or (few and prior is trial.prior):
+            if gain > (-math.inf if bold or (few and prior is trial.prior) else _price(trial)):
                 prior = replace(prior, breaks=(*prior.breaks, placed))
             elif (refusals := refusals + 1) > 2:
                 break
         if prior is trial.prior or len(prior.breaks) > smoother.rows / 15:
             break
         trial = smoother.tune(prior, passes=6)
-        if len(prior.breaks) <= 12 and worth(trial) > worth(best):
+        if bold or (len(prior.breaks) <= 12 and worth(trial) > worth(best)):
             trial = _reviewed(smoother, trial, prune=False)
         best, misses = (trial, 0) if worth(trial) > worth(best) else (best, misses + 1)
-        if misses >= (_LOOKAHEAD if few else 1):
+        if misses >= (_LOOKAHEAD if few else 1 + bold):
             break
     return max(best, _reviewed(smoother, best, prune=True), key=worth) if best.prior.breaks else best
 
 
-def _candidates(posterior: Posterior) -> list[tuple[int, int]]:
+def _candidates(posterior: Posterior, strong: float) -> list[tuple[int, int]]:
     """The highest score, and other strong ones that stand apart."""
     scores = posterior.scores.copy()
     scores[[0, -2, -1]] = 0
     for force, row, _ in posterior.prior.breaks:
         scores[row, force] = 0
-    apart = 2 * math.ceil(min(4 * np.pi / _bandwidth(posterior).min(), len(scores))) + 9
+    apart = 2 * math.ceil(min(2 * np.pi / _bandwidth(posterior).min(), len(scores))) + 9
     peaks = scores == maximum_filter1d(scores.max(axis=1), apart)[:, None]
-    rows, forces = np.nonzero(peaks & (scores >= min(scores.max(), max(_STRONG_SCORE, 0.1 * scores.max()))))
+    rows, forces = np.nonzero(peaks & (scores >= min(scores.max(), max(strong, 0.1 * scores.max()))))
     order = np.argsort(-scores[rows, forces])[: len(scores) // 15 + 1]
     return list(zip(forces[order].tolist(), rows[order].tolist(), strict=True))
 

@@ -54,6 +54,7 @@ class Scales:
     centre: np.ndarray
     derivatives: np.ndarray
     """[force, order of the derivative]"""
+    jumps: np.ndarray
     states: np.ndarray
     start: np.ndarray
     """The FMU's own start state."""
@@ -114,7 +115,8 @@ def spline_maps(order: int, corner: float, held: bool, lengths: np.ndarray) -> t
         piece[:, 1:] = 0
     else:
         piece[:, order] = taylor[:, order, None] * highest
-        piece[:, 0, size + MEAN], piece[:, 0, size + SLOPE], piece[:, 1, size + SLOPE] = 1, -0.5, 1
+        # Both shapes are 0 at the row itself, where feed-through would show them.
+        piece[:, 1, size + MEAN], piece[:, 1:3, size + SLOPE] = 2, (-2, 3)
     return piece, following
 
 
@@ -156,7 +158,7 @@ class Smoother:
             if first <= row < end:
                 sizes = self.scales.derivatives[force]
                 spreads[row - first, force, JUMP:] = sizes[: prior.order]
-                spreads[row - first, force, MEAN : JUMP + 1] = sizes[0 if jumps else 1]
+                spreads[row - first, force, MEAN : JUMP + 1] = self.scales.jumps[force] if jumps else sizes[1]
         spreads[-1] = 0
         return spreads
 
