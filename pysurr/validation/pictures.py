@@ -11,7 +11,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogLocator
 from PIL import Image
 
 from cosim.signals.plot import decimated
@@ -61,10 +61,12 @@ def data_address(figure: Figure) -> str:
     return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
 
 
-def _logarithmic(axes: Axes) -> None:
+def _logarithmic(axes: Axes, fine: bool = False) -> None:
     axes.set_yscale("log", nonpositive="mask")
     axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+    axes.minorticks_off()
+    if fine:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=99))
 
 
 def axis_label(port: Port) -> str:
@@ -123,7 +125,8 @@ def search_history(attempts: Sequence[Attempt]) -> str:
         chosen = next(each for each in attempts if each.chosen)
         axes.plot(chosen.seconds, chosen.error, "o", markersize=12, fillstyle="none", color="black", label="chosen")
         axes.set(xlabel="time since the fit began [s]", ylabel="NRMSE when choosing [%]")
-        _logarithmic(axes)
+        errors = [each.error for each in attempts if np.isfinite(each.error)]
+        _logarithmic(axes, fine=max(errors, default=0) < 1e3 * min(errors, default=0))
         axes.set_xlim(0, 1.05 * max(each.seconds for each in attempts))
         figure.legend(loc="upper left", ncols=5)
         return data_address(figure)

@@ -35,7 +35,7 @@ def proved(surrogate: Surrogate) -> Stability | None:
 def tested(surrogate: Surrogate, fmu: Path, system: System, instance: str) -> Stability:
     """`system` drives the original for LONGER times the length of a held-out run."""
     system = with_surrogate(system, instance, surrogate, fmu)
-    length = f"a run of {(system.settings.stop or 0) - (system.settings.start or 0):.3g} s"
+    length = f"a run of {(system.settings.stop or 0) - (system.settings.start or 0):,.6g} s"
     try:
         outputs = run(system, divergence_check=False).matrix(list(system.settings.record))
     except RunFailed:
@@ -44,5 +44,6 @@ def tested(surrogate: Surrogate, fmu: Path, system: System, instance: str) -> St
     beyond = float((np.maximum(low - outputs, outputs - high) / np.maximum(high - low, 1e-300)).max())
     if not beyond < _RUNAWAY:
         return Stability("failed", f"it diverged in {length}")
-    where = "inside their trained ranges" if beyond <= 0 else f"within {100 * beyond:.3g} % beyond their trained ranges"
-    return Stability("tested", f"in {length}, {LONGER} times a held-out run, the outputs stayed {where}")
+    left = f"left their trained ranges by at most {100 * beyond:.3g} % of those"
+    outcome = left if beyond > 0 else "stayed inside their trained ranges"
+    return Stability("tested", f"in {length}, {LONGER} times as long as a held-out one, the outputs {outcome}")

@@ -7,6 +7,11 @@ from pysurr.surrogates.definition import Surrogate
 from pysurr.surrogates.symbolic import trace
 from pysurr.validation.scores import Error, Scores, Speed
 
+_ADVICE_FOR_FMUS = (
+    "A larger --budget or narrower ranges may help. An FMU that is unstable alone needs a sampling scenario."
+)
+_ADVICE_FOR_LOGS = "The error includes the logs' noise. More data or a missing input may help, or set --tolerance."
+
 
 def number(value: float | None, unit: str = "") -> str:
     if value is None or math.isnan(value):
@@ -67,4 +72,7 @@ def fit_summary(surrogate: Surrogate, scores: Scores) -> str:
     ]
     if failures := surrogate.provenance.get("failed runs"):
         facts.append(["Left out:", f"{len(failures)} failed runs. The first: {failures[0].splitlines()[0]}"])
-    return "\n\n".join([aligned(error_rows(scores)), aligned(facts), verdict(scores)])
+    advice = _ADVICE_FOR_LOGS if scores.speed.original is None else _ADVICE_FOR_FMUS
+    return "\n\n".join(
+        [aligned(error_rows(scores)), aligned(facts), verdict(scores) + f"\n{advice}" * (not scores.passed)]
+    )
