@@ -12,10 +12,12 @@ import numpy as np
 from cosim.errors import InputError, RunError
 from cosim.fmu import library, messages
 from cosim.fmu.description import Interface, Variable
-from cosim.fmu.member import Call, Member, Rollback, Setup, Stepper
+from cosim.fmu.member import Call, Member, Outcome, Rollback, Setup, Stepper
 from cosim.fmu.narrow import C_TYPES, Narrow, get_narrow, set_narrow
 from cosim.fmu.values import Texts
 from cosim.native.language import WARNING, function_address
+
+_LAST_SUCCESSFUL_TIME = 2
 
 
 class Instance(Member):
@@ -129,7 +131,7 @@ class Instance(Member):
         return Rollback(self.handle, *(self.address(verb + state) for verb in ("Get", "Set", "Free")))
 
     def close(self, healthy: bool) -> None:
-        if not self.handle:
+        if not self.handle or self.beyond_help:
             return
         try:
             if healthy and self._initialised:
@@ -209,6 +211,11 @@ class Fmi2Instance(Instance):
 
     def stepper(self, may_roll_back: bool) -> Stepper:
         return Stepper(self.address("DoStep"), self.handle, not may_roll_back, self.address("GetBooleanStatus"))
+
+    def end_time(self, outcome: Outcome) -> float:
+        time = c_double(outcome.time)
+        self.function("GetRealStatus")(c_void_p(self.handle), _LAST_SUCCESSFUL_TIME, ctypes.byref(time))
+        return time.value
 
 
 class Fmi3Instance(Instance):

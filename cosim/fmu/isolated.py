@@ -51,7 +51,7 @@ class Host:
         if status == DISCARD and stepper.asks_to_end:
             ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 3)(stepper.asks_to_end)(stepper.context, 3, out + 8)
         self._check(OK if self._outcome.ends_run and status <= DISCARD else status)
-        return self._outcome.ends_run, self._outcome.time
+        return self._outcome.ends_run, self._member.end_time(self._outcome) if self._outcome.ends_run else end
 
     def _check(self, status: int) -> None:
         if status > WARNING:

@@ -1,11 +1,12 @@
 """Unpacked and loaded copies of FMUs.
 
-Many FMUs keep global state without saying so. Each live instance therefore has a copy to itself, unless the binary has
-no variables at all, when sharing is safe and much kinder to the processor's caches. A copy stays loaded and on disk for
-the next instance: unloading is where FMUs crash, and some read their resources late.
+Many FMUs keep global state without saying so. Each instance therefore has a freshly loaded copy to itself, unless the
+binary has no variables at all, when sharing is safe and much kinder to the processor's caches. A copy stays on disk,
+since some FMUs read their resources late.
 """
 
 import atexit
+import contextlib
 import ctypes
 import shutil
 import tempfile
@@ -14,14 +15,18 @@ from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path
 
+import numpy as np
+from fmpy import freeLibrary
 from llvmlite.binding import ObjectFileRef
 
 from cosim.errors import InputError
 from cosim.fmu.archive import library_path, unpack
 from cosim.fmu.description import Description, Interface
+from cosim.native.language import WORD
 
-_STARTUP_BYTES = 8
-"""What the C compiler's own start-up code puts in each of .data and .bss."""
+_ELF_SYMBOL = np.dtype([("name", "<u4"), ("info", "<u2"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")])
+_STARTUP_BYTES = 1
+"""The C compiler's own start-up code has a flag, which is no state of the model."""
 
 
 class Library:
@@ -30,29 +35,55 @@ class Library:
         self.folder = Path(tempfile.mkdtemp(dir=_scratch()))
         unpack(description, self.folder)
         self._path = library_path(description, interface.identifier, self.folder)
-        self._fmu = description.path
+        self._description = description
+        self._functions: ctypes.CDLL | None = None
+        self._loads = 0
         self.in_use = False
 
-    @cached_property
+    @property
     def functions(self) -> ctypes.CDLL:
-        try:
-            return ctypes.CDLL(str(self._path))
-        except OSError as error:
-            cause = str(error).removeprefix(f"{self._path}: ")
-            raise InputError(
-                f"The binary in {self._fmu} cannot be loaded: {cause}. "
-                "Install what it needs, or export the FMU again for this machine."
-            ) from None
+        if self._functions is None:
+            try:
+                self._functions = ctypes.CDLL(str(self._path))
+            except OSError as error:
+                cause = str(error).removeprefix(f"{self._path}: ")
+                raise InputError(
+                    f"The binary in {self._description.path} cannot be loaded: {cause}. "
+                    "Install what it needs, or export the FMU again for this machine."
+                ) from None
+        return self._functions
+
+    def forget_last_run(self) -> None:
+        """Have the binary loaded afresh, if its variables might carry anything over."""
+        # These two keep all state in the instance, and do not survive being unloaded often.
+        tidy = self._description.from_openmodelica or "PythonFMU" in self._description.tool
+        if self._functions is None or tidy or self.has_no_variables:
+            return
+        freeLibrary(self._functions._handle)
+        self._functions, self._loads = None, self._loads + 1
+        # A new file, since the system may hold on to the old one and would hand it back.
+        used, self._path = self._path, self._path.with_stem(f"load-{self._loads}")
+        shutil.copy(used, self._path)
+        with contextlib.suppress(OSError):
+            used.unlink()
 
     @cached_property
     def has_no_variables(self) -> bool:
         content = self._path.read_bytes()
         if not content.startswith(b"\x7fELF"):
             return False
+        writable, symbols, has_code = {}, None, False
         with ObjectFileRef.from_data(content) as binary:
-            sizes = {section.name(): section.size() for section in binary.sections()}
-        writable = (sizes.get(name, 0) for name in (b".data", b".bss"))
-        return b".text" in sizes and max(writable) <= _STARTUP_BYTES and not sizes.keys() & {b".tdata", b".tbss"}
+            for index, section in enumerate(binary.sections()):
+                has_code |= section.is_text()
+                if section.name() in (b".data", b".bss", b".tdata", b".tbss"):
+                    writable[index] = section.size()
+                elif section.name() == b".symtab":
+                    symbols = np.frombuffer(section.data(), _ELF_SYMBOL)
+        size = sum(writable.values())
+        if symbols is not None and size <= 2 * WORD:
+            size = int(symbols["size"][np.isin(symbols["section"], list(writable))].sum())  # without the padding
+        return has_code and size <= _STARTUP_BYTES
 
 
 _copies: defaultdict[tuple[Description, Interface], list[Library]] = defaultdict(list)
@@ -73,5 +104,7 @@ def borrow(description: Description, interface: Interface) -> Library:
         library = next((copy for copy in copies if not copy.in_use or copies[0].has_no_variables), None)
         if library is None:
             copies.append(library := Library(description, interface))
+        elif not library.in_use:
+            library.forget_last_run()
         library.in_use = True
         return library

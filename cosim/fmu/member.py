@@ -15,7 +15,8 @@ from cosim.fmu.description import Description, Variable
 from cosim.fmu.values import Scalar, Texts
 from cosim.native.language import ERROR, OK, WARNING, Memory, struct
 
-STATUS_NAMES = {2: "discard", 3: "error", 4: "fatal", 5: "pending"}
+FATAL = 4
+STATUS_NAMES = {2: "discard", 3: "error", FATAL: "fatal", 5: "pending"}
 
 _Access = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
 
@@ -105,6 +106,8 @@ class Member(ABC):
         self.memory = Memory()
         self.fault = ""
         """Why a call failed, where more is known than its status."""
+        self.beyond_help = False
+        """After a fatal status FMI allows no call at all, not even to free the instance."""
         self._calls: dict[tuple[bool, str], Callable[[np.ndarray], int]] = {}
 
     @abstractmethod
@@ -132,10 +135,15 @@ class Member(ABC):
         """How to repeat a step, where that is sound."""
         return None
 
+    def end_time(self, outcome: Outcome) -> float:
+        """How far it got in the step with which it ended the run, or NaN if it does not say."""
+        return outcome.time
+
     def explain(self, status: int) -> str:
         return self.fault or f"it returned the status '{STATUS_NAMES.get(status, status)}'"
 
     def failure(self, action: str, status: int) -> RunError:
+        self.beyond_help |= status == FATAL
         return RunError(f"'{self.setup.label}' failed {action}: {self.explain(status)}.")
 
     def read(self, variable: Variable) -> np.ndarray:

@@ -7,12 +7,16 @@ from fractions import Fraction
 import numpy as np
 
 from cosim.errors import InputError
+from cosim.system.names import Port
+from cosim.system.signals import Column, Ramp, Signal, shortest_period
 from cosim.system.system import System
 from cosim.system.wiring import Wiring
 
 MAX_TICKS = 2**62
 MAX_STEPS = 10**13
+MIN_RELATIVE_STEP = 2e-14
 DEFAULT_STEPS = 1000
+MAX_DEFAULT_STEPS = 100_000
 DEFAULT_CONTROLLED_STEPS = 20
 DEFAULT_STEP_RANGE = 2**16
 """Under step control, the longest step over the shortest."""
@@ -37,7 +41,7 @@ class Clock:
         return math.ceil((time - self.start) / self.tick - self._rounding(time))
 
     def _rounding(self, time: float) -> float:
-        return min(0.25, 1e-9 + 1e-14 * max(abs(time), abs(self.start)) / self.tick)
+        return min(0.25, 1e-9 + 2e-15 * max(abs(time), abs(self.start)) / self.tick)
 
     @property
     def stop_tick(self) -> int:
@@ -82,6 +86,11 @@ def plan_clock(system: System, wiring: Wiring, open_ended: bool = False) -> Cloc
 
     start, stop = _span(system, wiring)
     step = _exact(settings.step) if settings.step else _default_step(system, wiring, stop - start)
+    if settings.tolerance:
+        # Step control looks at a wave only at the ends of a step, so it must not stride over a swing.
+        waves = [shortest_period(link.source) for link in wiring.links.values() if not isinstance(link.source, Port)]
+        while step > min(waves, default=math.inf) / 8:
+            step /= 2
     interval = _exact(settings.interval) if settings.interval else None
     periods = [_exact(own) if own else step for own in own_steps]
     tick = _common_divisor([step, interval or step, *periods])
@@ -99,6 +108,11 @@ def plan_clock(system: System, wiring: Wiring, open_ended: bool = False) -> Cloc
         raise InputError(
             f"From {start:g} to {stop:g} s is too many steps of {float(shortest):g} s (the limit is {MAX_STEPS:.0e}), "
             "or the steps have no useful common divisor. Choose longer, rounder steps."
+        )
+    if min(step, *periods) < MIN_RELATIVE_STEP * max(abs(start), abs(stop)):
+        raise InputError(
+            f"Near t = {stop:g} s a float cannot resolve steps of {float(min(step, *periods)):g} s. "
+            "Count time from the start of the run, or take longer steps."
         )
     clock = Clock(
         start,
@@ -144,24 +158,41 @@ def _span(system: System, wiring: Wiring) -> tuple[float, float]:
 
 
 def _default_step(system: System, wiring: Wiring, span: float) -> Fraction:
-    """What the FMUs ask for, or else a round thousandth of the run; shorter if an input table has more detail."""
+    """What the FMUs ask for, or else a round thousandth of the run; shorter if a signal has more detail."""
     settings, setups = system.settings, wiring.names.setups
     usual = _round_down((span or 1) / (DEFAULT_CONTROLLED_STEPS if settings.tolerance else DEFAULT_STEPS))
+    own_steps = [component.step for component in system.components.values() if component.step]
     wishes, rigid = [], False
     for component, setup in zip(system.components.values(), setups, strict=True):
         interface = None if setup.solver else setup.description.co_simulation
         internal = interface.fixed_step if interface else None
         rigid |= interface is not None and not interface.variable_step
-        wish = (
-            component.step or setup.description.experiment.step or (internal and internal * max(1, usual // internal))
-        )
-        if wish and wish > 0:
+        wish = setup.description.experiment.step or (internal and internal * max(1, usual // internal))
+        if wish and wish > 0 and not component.step:
             wishes.append(wish)
-    step = _exact(min(wishes, default=usual))
-    for time in {id(table): table.time for table in wiring.tables}.values():
-        if len(gaps := np.diff(np.unique(time))):
-            regular = np.ptp(gaps) < 1e-6 * gaps[0]
-            step = min(step, _exact(float(f"{gaps.mean():.15g}") if regular else _round_down(gaps.mean())))
+    fallback = [usual] if not wishes and len(own_steps) < len(setups) else []
+    step = _exact(min(*wishes, *own_steps, *fallback, math.inf))
+    if settings.tolerance:
+        return step
+    for link in wiring.links.values():
+        if not isinstance(link.source, Port) and (detail := _detail(link.source, span)) < step:
+            step = _exact(detail)
     # It must divide the interval, and for an FMU that cannot shorten its last step, the run.
     whole = settings.interval or (span if rigid and not wishes else 0)
-    return _exact(whole) / math.ceil(_exact(whole) / step) if whole and not settings.tolerance else step
+    return _exact(whole) / math.ceil(_exact(whole) / step) if whole else step
+
+
+def _detail(signal: Signal, span: float) -> float:
+    """The longest step that misses nothing of a signal, within reason."""
+    finest = span / MAX_DEFAULT_STEPS
+    if isinstance(signal, Column):
+        gaps, values = np.diff(signal.table.time), np.asarray(signal.table[signal.name])
+        spaced = gaps[gaps > 0]
+        if len(spaced) and np.ptp(spaced) < 1e-6 * spaced[0]:
+            return float(f"{spaced.mean():.15g}")
+        busy = gaps[(gaps > 0) & (values[1:] != values[:-1])] if len(values) == len(gaps) + 1 else spaced
+        detail = (busy if len(busy) else spaced).min(initial=math.inf)
+        finest = min(finest, spaced.mean()) if len(spaced) else finest
+    else:
+        detail = (signal.duration or math.inf) / 10 if isinstance(signal, Ramp) else shortest_period(signal) / 50
+    return _round_down(max(detail * (1 + 1e-6), finest)) if 0 < detail < math.inf else math.inf

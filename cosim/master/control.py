@@ -5,6 +5,7 @@ import ctypes
 from cosim.fmu.member import Rollback
 from cosim.master.loop import FAILED, Run, execute, run_at, set_clock, take_step, time_at
 from cosim.master.prediction import TRACK_BYTES, predicted, push, track_at
+from cosim.master.sources import rows_at
 from cosim.native.dense import copy
 from cosim.native.entry import Entry
 from cosim.native.language import OK, WARNING, WORD, call, compiled, floats, ints, struct, view
@@ -27,6 +28,8 @@ class Control(ctypes.Structure):
     signals: int
     """The block that evaluates those signals at `signal_time`."""
     signal_time: int
+    rows: int
+    """For each signal, the address of its `Rows`, or 0 for a wave."""
     # What it takes to repeat a step; `rollback_count` is 0 where that is not done:
     rollbacks: int
     rollback_count: int
@@ -43,14 +46,18 @@ ROLLBACK_BYTES = ctypes.sizeof(Rollback)
 
 
 @compiled
+def _miss(control: Control, watched: int, time: float, value: float) -> float:
+    """How far a value lies from its prediction, in units of the tolerance."""
+    expected = predicted(track_at(control.tracks + watched * TRACK_BYTES), time, control.linear)
+    return float(abs(value - expected) / max(floats(control.sizes)[watched], abs(value)) / control.tolerance)
+
+
+@compiled
 def _error(control: Control, first: int, last: int, time: float) -> float:
-    """In units of the tolerance."""
     worst = 0.0
     for i in range(first, last):
-        value = floats(ints(control.cells)[i])[0]
-        miss = abs(value - predicted(track_at(control.tracks + i * TRACK_BYTES), time, control.linear))
-        worst = max(worst, miss / max(floats(control.sizes)[i], abs(value)))
-    return worst / control.tolerance
+        worst = max(worst, _miss(control, i, time, floats(ints(control.cells)[i])[0]))
+    return worst
 
 
 @compiled
@@ -66,7 +73,18 @@ def _adapt(control: Control, ticks: int, error: float) -> int:
 def _signal_error(control: Control, run: Run, tick: int) -> float:
     floats(control.signal_time)[0] = time_at(run, tick)
     execute(run, control.signals)
-    return _error(control, 0, control.signal_count, time_at(run, tick))
+    worst = _error(control, 0, control.signal_count, time_at(run, tick))
+    # A pulse may lie wholly inside the step.
+    for i in range(control.signal_count):
+        if not ints(control.rows)[i]:
+            continue
+        rows = rows_at(ints(control.rows)[i])
+        row = rows.row
+        while row >= 0 and floats(rows.times)[row] > run.time and worst < 100:
+            if floats(rows.times)[row] <= time_at(run, tick):
+                worst = max(worst, _miss(control, i, floats(rows.times)[row], floats(rows.values)[row]))
+            row -= 1
+    return worst
 
 
 @compiled

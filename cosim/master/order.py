@@ -1,7 +1,7 @@
 """Orders the exchange of values so that each output is read after the inputs that it depends on are set."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cosim.fmu.description import Variable
@@ -42,7 +42,7 @@ def direct_inputs(variable: Variable, initial: bool = False) -> frozenset[str] |
 
 
 def order_exchange(
-    names: Names, links: Iterable[Link], wanted: Iterable[Key], initial: bool
+    names: Names, links: Sequence[Link], wanted: Iterable[Key], initial: bool
 ) -> list[Transfer | AlgebraicLoop]:
     """Sets the links' targets and gets their sources and the `wanted` variables, in as few calls as it easily can."""
     needs = _dependencies(names, links, wanted, initial)
@@ -81,10 +81,11 @@ def order_exchange(
 
 
 def _dependencies(
-    names: Names, links: Iterable[Link], wanted: Iterable[Key], initial: bool
+    names: Names, links: Sequence[Link], wanted: Iterable[Key], initial: bool
 ) -> dict[_Node, list[_Node]]:
     needs: dict[_Node, list[_Node]] = {}
-    reads = dict.fromkeys(wanted)
+    driven = {link.target.key for link in links}
+    reads = dict.fromkeys(key for key in wanted if key not in driven)
     for link in links:
         target: _Node = "set", link.target.key
         if target not in needs:

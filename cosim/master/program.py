@@ -38,6 +38,8 @@ class Program:
         self.time_cell = ctypes.addressof(run) + Run.time.offset  # type: ignore[attr-defined]
         self.cells: Cells = {}
         """Where the exchange leaves what it reads."""
+        self.written: Cells = {}
+        """Where it keeps what it sets. These are not read back, since that disturbs some FMUs."""
         self.readout: list[Op] = []
         """The operations of the exchange that only read."""
         self.history = np.zeros((len(links), TRACK_BYTES // WORD))
@@ -59,7 +61,7 @@ class Program:
         return Op(CALL, number, period, call.function, call.context, call.references, call.count, cells, size)
 
     def cell(self, port: Port) -> int:
-        return self.cells[port.key] + WORD * port.element
+        return (self.cells.get(port.key) or self.written[port.key]) + WORD * port.element
 
     def exchange(self, actions: Iterable[Transfer | AlgebraicLoop]) -> list[Op]:
         ops = []
@@ -85,7 +87,7 @@ class Program:
                 return [remember, *self.predict(link, self.time_cell, cell)]
             return [self.move(link, self.cell(link.source), cell)]
 
-        return self.write(transfer.keys, fill)
+        return self.write(transfer.keys, fill, self.written)
 
     def signal(self, link: Link, time_cell: int, cell: int) -> Op:
         member = link.target.member
@@ -134,7 +136,7 @@ class Program:
             into.update(cells)
         return ops
 
-    def write(self, keys: Sequence[Key], fill: Fill) -> list[Op]:
+    def write(self, keys: Sequence[Key], fill: Fill, into: Cells | None = None) -> list[Op]:
         ops = []
         for op, cells in self._accesses(keys, writing=True):
             fills = []
@@ -147,7 +149,9 @@ class Program:
             shifts = {each.source - each.cells if each.kind == COPY else None for each in fills}
             if len(shifts) == 1 and (shift := shifts.pop()) is not None:
                 op.cells += shift  # the sources already lie in a row
-                fills = []
+                cells, fills = {key: first + shift for key, first in cells.items()}, []
+            if into is not None:
+                into.update(cells)
             ops += [*fills, op]
         return ops
 

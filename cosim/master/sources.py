@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from dataclasses import astuple
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def sample_rows(address: int, now: int, count: int, cells: int, size: int) -> in
     rows = rows_at(address)
     times, time, row = floats(rows.times), floats(now)[0], rows.row
     # A row that was meant for this instant may lie a rounding error after it.
-    reach = time + 1e-14 * abs(time)
+    reach = time + 2e-15 * abs(time)
     while row + 1 < rows.count and times[row + 1] <= reach:
         row += 1
     while row > 0 and times[row] > reach:
@@ -74,6 +75,8 @@ def source_call(link: Link, time_cell: int, texts: Texts, memory: Memory) -> Cal
     if isinstance(signal, Ramp | Sine | Sweep) and not variable.is_real:
         raise InputError(f"'{link.target.name}' is of type {variable.type}. Drive it with a step or a table.")
     if isinstance(signal, Sine | Sweep):
+        if not all(map(math.isfinite, astuple(signal))):
+            raise InputError(f"The signal for '{link.target.name}' is {signal}. Give finite numbers.")
         duration, end = (signal.duration, signal.end_frequency) if isinstance(signal, Sweep) else (0, signal.frequency)
         wave = Wave(signal.at, duration, signal.frequency, end, signal.amplitude, signal.phase, signal.offset)
         return Call(sample_wave.address, memory.keep(wave), time_cell)

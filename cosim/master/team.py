@@ -104,7 +104,7 @@ class Team:
             threading.Thread(target=help_out, args=(self.address, helper, board.lane_address(helper + 1)), daemon=True)
             for helper in range(helpers)
         ]
-        help_out.address  # noqa: B018 - compiled before the trial is timed
+        help_out.load()
         for thread in self._threads:
             thread.start()
 

@@ -38,7 +38,7 @@ class Watch:
         self._watched = [
             _Watched(port, ctypes.c_double.from_address(cell), feedback.get(port))
             for port, cell in cells.items()
-            if port.variable.is_real and (port in connections or port.variable.causality == "output")
+            if port.variable.is_real
         ]
         self.bounds = (Bound * len(self._watched))()
         for bound, watched in zip(self.bounds, self._watched, strict=True):
@@ -55,7 +55,7 @@ class Watch:
             if not math.isfinite(value):
                 return self.suspect(time) or (
                     f"'{watched.port.name}' became {'NaN' if math.isnan(value) else 'infinite'} at t = {time:.9g} s. "
-                    "Check that FMU's inputs and parameters, or shorten the step."
+                    "Check that FMU's inputs and parameters, or shorten the step. If it is harmless, do not record it."
                 )
             if not watched.size:
                 nominal = watched.port.variable.nominal

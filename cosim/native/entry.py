@@ -45,6 +45,10 @@ class Entry:
                 _linker().finalize_object()
             return int(_linker().get_function_address(symbol))
 
+    def load(self) -> int:
+        """Pay for compiling now, not in the middle of something that is timed."""
+        return self.address
+
     @cached_property
     def _from_python(self) -> Any:
         kinds = [ctypes.c_double if kind is float else ctypes.c_int64 for kind in self.parameters]

@@ -50,7 +50,9 @@ def read_table(path: PathLike, *, needed: Sequence[str] | None = None, keep_gaps
     time = _seconds(sheet)
     names = [name for name in sheet.columns if name != sheet.time]
     columns = {name: _array(sheet, name, keep_gaps) for name in names}
-    return Table(time, columns, {name: sheet.units[name] for name in names if name in sheet.units})
+    return Table(
+        time, columns, {name: sheet.units[name] for name in names if name in sheet.units}, origin=file.absolute()
+    )
 
 
 def match_columns(table: Table, names: Iterable[str]) -> dict[str, str]:

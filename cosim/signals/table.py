@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,8 @@ class Table:
     time: np.ndarray
     columns: dict[str, np.ndarray]
     units: dict[str, str] = field(default_factory=dict)
+    origin: Path | None = field(default=None, kw_only=True)
+    """The file that it was read from."""
 
     @staticmethod
     def joined(parts: "Sequence[Table]") -> "Table":

@@ -1,6 +1,6 @@
 """Combines a system, or the file that holds one, with what a single run overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -23,12 +23,13 @@ def assemble(
         from cosim.system.load import load_system
 
         system = load_system(source)
-    if isinstance(input, Table):
-        system.feed(input)
-    elif input is not None:
-        from cosim.signals.read import read_table
+    _release(system, lambda driven: [name for name in driven if name in (values or {})])
+    if input is not None:
+        from cosim.signals.read import match_columns, read_table
 
-        system.feed(read_table(input))
+        table = input if isinstance(input, Table) else read_table(input)
+        _release(system, lambda driven: list(match_columns(table, driven)))
+        system.feed(table)
     system.values.update(values or {})
 
     of_run, of_component = ({field.name for field in fields(kind)} for kind in (Settings, Component))
@@ -38,3 +39,14 @@ def assemble(
     options = {name: value for name, value in settings.items() if name in of_component and value is not None}
     system.components = {name: replace(component, **options) for name, component in system.components.items()}
     return system.configure(**{name: value for name, value in settings.items() if name in of_run})
+
+
+def _release(system: System, overridden: Callable[[list[str]], list[str]]) -> None:
+    """Take away the signals and table columns of those driven inputs that the run gives another value."""
+    for name in overridden(list(system.signals)):
+        del system.signals[name]
+    tables, system.tables = system.tables, []
+    for table in tables:
+        gone = overridden(table.names)
+        if columns := {name: column for name, column in table.columns.items() if name not in gone}:
+            system.tables.append(replace(table, columns=columns) if gone else table)

@@ -56,9 +56,7 @@ def _is_structural(names: Names, name: str) -> bool:
 
 def _check_settable(port: Port) -> None:
     variable = port.variable
-    if variable.causality == "input" or (
-        variable.initial in ("exact", "approx") and variable.variability != "constant"
-    ):
+    if variable.is_settable:
         return
     if variable.causality in ("calculatedParameter", "parameter") or variable.variability == "constant":
         raise InputError(

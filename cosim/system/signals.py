@@ -1,5 +1,6 @@
 """Signals that drive an input."""
 
+import math
 from dataclasses import dataclass
 
 from cosim.signals.table import Table
@@ -57,3 +58,11 @@ class Column:
 
 
 Signal = Step | Ramp | Sine | Sweep | Column
+
+
+def shortest_period(signal: Signal) -> float:
+    """Of a wave; infinite for any other signal."""
+    if not isinstance(signal, Sine | Sweep):
+        return math.inf
+    highest = max(abs(signal.frequency), abs(signal.end_frequency) if isinstance(signal, Sweep) else 0)
+    return 1 / highest if 0 < highest < math.inf else math.inf

@@ -10,6 +10,7 @@ import numpy as np
 from pythonfmu.builder import FmuBuilder
 
 from cosim.files import cache_folder, replacing
+from cosim.fmu.toolchain import compile_library
 from pysurr.exporters.export import export
 from pysurr.surrogates.definition import Port, Surrogate
 
@@ -102,3 +103,23 @@ def edited(fmu, path, *replacements):
                     content = content.replace(old.encode(), new.encode())
             copy.writestr(name, content)
     return path
+
+
+def with_global_offset(folder):
+    """An FMU whose output counts in a global variable how often it was read."""
+    original, source = linear([], ["y"]), folder / "counting.c"
+    idle = (
+        "SetupExperiment EnterInitializationMode ExitInitializationMode DoStep GetBooleanStatus Terminate FreeInstance"
+    )
+    source.write_text(
+        "#pragma GCC visibility push(default)\nstatic int reads;\nvoid *fmi2Instantiate(void) { return (void *)8; }\n"
+        "int fmi2GetReal(void *c, void *vr, long n, double *y) { *y = ++reads; return 0; }\n"
+        + "".join(f"int fmi2{name}(void) {{ return 0; }}\n" for name in idle.split())
+    )
+    compile_library([source], folder / "counting.so")
+    with zipfile.ZipFile(original) as parts, zipfile.ZipFile(folder / "counting.fmu", "w") as copy:
+        for name in parts.namelist():
+            copy.writestr(
+                name, (folder / "counting.so").read_bytes() if name.startswith("binaries") else parts.read(name)
+            )
+    return folder / "counting.fmu"

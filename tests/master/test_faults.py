@@ -11,7 +11,7 @@ import pytest
 import cosim
 from cosim import RunFailed, System
 from cosim.master import team
-from tests.master.fmus import edited, gain, lag, scripted
+from tests.master.fmus import edited, gain, lag, scripted, with_global_offset
 
 
 def faulty(action):
@@ -117,3 +117,23 @@ def test_the_worker_does_not_outlive_a_killed_command(tmp_path):
             return
         time.sleep(0.05)
     pytest.fail("the worker has not cleaned up")
+
+
+def test_the_others_catch_up_with_a_slow_fmu_that_ends_the_run():
+    system = System().add("slow", faulty("return False"), step=0.5).add("clock", faulty("pass"))
+    result = cosim.run(system, stop=5, step=0.1)
+    assert result.time[-1] >= 0.5
+    assert result["clock.y"] == pytest.approx(result.time)
+
+
+def test_results_never_replace_a_table_that_the_system_reads(tmp_path):
+    (load := tmp_path / "load.csv").write_text("time,u\n0,1\n1,2\n")
+    with pytest.raises(cosim.InputError, match="also an input"):
+        cosim.run(System().add("", lag()).feed(cosim.read_table(load)), output=load)
+
+
+def test_global_variables_reach_neither_a_second_instance_nor_the_next_run(tmp_path):
+    forgetful = with_global_offset(tmp_path)
+    for _ in range(3):
+        result = cosim.run(System().add("a", forgetful).add("b", forgetful), stop=0.3, step=0.1)
+        assert result["a.y"].tolist() == result["b.y"].tolist() == [1, 2, 3, 4]

@@ -72,3 +72,9 @@ def test_without_a_stop_time_stepping_goes_on():
     with Simulation(System().add("m", gain(1)).drive("m.u", Sine(0.25)), step=0.5) as simulation:
         simulation.run_until(1001)
         assert (simulation.time, simulation["m.y"]) == (1001, pytest.approx(1))
+
+
+def test_a_slow_fmu_shows_its_present_value_not_the_one_it_has_stepped_to():
+    with Simulation(System().add("slow", lag(), step=1).add("fast", lag()), step=0.1) as simulation:
+        simulation.step()
+        assert (simulation["slow.y"], simulation["fast.y"]) == (1, pytest.approx(np.exp(-0.4)))

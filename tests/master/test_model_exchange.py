@@ -22,6 +22,7 @@ model Hybrid
   output Real through = if u > 0.5 then 10*gear + u else u;
   output Real total(start = 0, fixed = true);
   output Real late = delay(x, 0.25);
+  output Real latched(start = 0, fixed = true);
   Real v(start = 0, fixed = true);
   Real sized[n] = fill(time, n);
 equation
@@ -34,6 +35,9 @@ equation
   end when;
   when sample(0.1, 0.1) then
     ticks = pre(ticks) + 1;
+  end when;
+  when gear > 2 then
+    latched = u;
   end when;
   assert(x < limit, "x has passed its limit");
 end Hybrid;
@@ -136,3 +140,14 @@ def test_instances_of_an_openmodelica_fmu_do_not_share_a_binary(hybrid):
         simulation.step()
         assert a != b
         assert simulation["a.x"] == simulation["b.x"] == pytest.approx(2 - np.exp(-0.12), rel=1e-4)
+
+
+@needs_modelica
+@pytest.mark.parametrize("order", [1, -1])
+def test_inputs_that_change_together_are_one_event_in_any_order(hybrid, order):
+    driven, changed = System().add("", hybrid), System().add("", hybrid)
+    for name, value in [("gear", 3), ("u", 7)][::order]:
+        driven.drive(name, Step(value, at=0.5))
+        changed.change(0.5, name, value)
+    for system in (driven, changed):
+        assert cosim.run(system, stop=0.5, step=0.25)["latched"].tolist() == [0, 0, 7]

@@ -108,7 +108,9 @@ def test_a_diverging_coupling_names_its_connection_and_a_remedy():
     mass = linear(["f"], ["x"], A=[[0, 1], [0, -1]], B=[0, 1], C=[1, 0], x0=[1, 0])
     system = System().add("mass", mass).add("spring", gain(-400)).connect("mass.x", "spring.u")
     system.connect("spring.y", "mass.f").configure(stop=60, step=0.01)
-    with pytest.raises(RunFailed, match=r"diverges: (spring\.y -> mass\.f|mass\.x -> spring\.u) .*Shorten the step") as failure:
+    with pytest.raises(
+        RunFailed, match=r"diverges: (spring\.y -> mass\.f|mass\.x -> spring\.u) .*Shorten the step"
+    ) as failure:
         cosim.run(system)
     assert len(failure.value.table) > 1000
     assert abs(cosim.run(system, extrapolation="linear")["mass.x"][-1]) < 1e-5

@@ -146,3 +146,29 @@ def test_a_gap_in_an_input_is_refused():
     table = Table(np.arange(3.0), {"u": np.array([0, np.nan, 1])})
     with pytest.raises(InputError, match="nan at t = 1 s"):
         cosim.run(System().add("m", lag()).drive("m.u", Column(table, "u")))
+
+
+def test_a_slow_fmus_change_does_not_hold_back_the_others():
+    system = System().add("slow", gain(1), step=1).add("g", gain(1)).change(0.1, "slow.u", 2).change(0.2, "g.u", 3)
+    result = cosim.run(system, stop=1, step=0.1)
+    assert (result["slow.y"].tolist(), result["g.y"].tolist()) == ([0] * 10 + [2], [0, 0] + [3] * 9)
+
+
+def test_one_fmus_own_step_leaves_the_default_step_of_the_others_alone():
+    assert len(cosim.run(System().add("slow", lag(), step=0.5).add("other", lag()), stop=2)) == 201
+
+
+PULSE = Column(Table(np.array([0, 5.001, 5.002, 5.003, 10]), {"u": np.array([0, 0, 1000.0, 0, 0])}), "u")
+
+
+@pytest.mark.parametrize("settings", [{}, {"tolerance": 1e-3, "extrapolation": "linear"}])
+@pytest.mark.parametrize(("signal", "peak"), [(Sine(100, amplitude=100 * np.pi), 1), (PULSE, 1)])
+def test_neither_the_default_step_nor_step_control_strides_over_a_signal(signal, peak, settings):
+    system = System().add("", linear(["u"], ["y"], A=0, B=1, C=1)).drive("u", signal)
+    assert cosim.run(system, stop=10, **settings)["y"].max() == pytest.approx(peak, rel=0.01)
+
+
+@pytest.mark.parametrize("solver", ["cvode", "radau"])
+def test_a_log_in_unix_time_is_integrated(solver):
+    result = cosim.run(lag(), start=1.7e9, stop=1.7e9 + 1, step=1e-4, solver=solver)
+    assert result["y"][-1] == pytest.approx(np.exp(-4), rel=1e-2)

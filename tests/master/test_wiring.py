@@ -96,6 +96,7 @@ def test_a_log_may_have_more_columns_once_every_input_is_fed():
         (lambda s: s.connect("b.u", "a.y"), "Swap the two ends"),
         (lambda s: s.feed(Table(np.zeros(1), {"b.v": np.zeros(1)})), "Unknown input 'b.v'"),
         (lambda s: s.connect("a.y", "b.u").change(1, "b.u", 0), "already driven"),
+        (lambda s: s.change(float("inf"), "b.u", 0), "finite time"),
         (lambda s: s.change(1, "a.y", 0), "cannot change during a run"),
         (lambda s: s.add("c", lag(), {"y": 1}), "the FMU computes it"),
         (lambda s: s.add("c", lag(), {"u": "1,5"}), "is a number"),
@@ -121,3 +122,16 @@ def test_clocks_and_scheduled_execution_are_refused_by_name(tmp_path):
         cosim.run(edited(lag(3), tmp_path / "a.fmu", ("</ModelVariables>", f"{clock}</ModelVariables>")))
     with pytest.raises(InputError, match="scheduled execution"):
         cosim.run(edited(gemseo_fmu("FMU3Model"), tmp_path / "b.fmu", ("CoSimulation", "ScheduledExecution")))
+
+
+def test_a_runs_own_inputs_and_values_replace_the_systems_signals():
+    system = System().add("a", gain(1)).add("b", gain(1)).drive("a.u", Step(1))
+    system.feed(Table(np.zeros(1), {"b.u": np.ones(1)}))
+    result = cosim.run(system, input=Table(np.zeros(1), {"a.u": np.array([7.0])}), values={"b.u": 5}, stop=0)
+    assert (result["a.y"][0], result["b.y"][0]) == (7, 5)
+
+
+def test_recording_a_driven_input_does_not_read_it_back():
+    variables = {"u": ("Real", "input", 0.0), "y": ("Real", "output", 0.0)}
+    system = System().add("", scripted(variables, computed={"u": "-1.0"})).drive("u", Step(3))
+    assert cosim.run(system, stop=0, record=["u"])["u"].tolist() == [3]

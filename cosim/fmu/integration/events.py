@@ -21,6 +21,9 @@ MAX_EVENT_ITERATIONS = 1000
 MAX_EVENTS_IN_AN_INSTANT = 1000
 EVENT_INFO_WORDS = 4
 
+# What `Model.pending` can be.
+INPUTS_SET, IN_EVENT_MODE = 1, 2
+
 
 @compiled
 def _settle(model: Model) -> int:
@@ -74,6 +77,21 @@ def has_crossed(model: Model) -> tuple[int, bool]:
 
 
 @compiled
+def absorb_inputs(model: Model) -> int:
+    """React to the inputs that were set since the last call, all together, so that their order does not matter."""
+    pending, model.pending = model.pending, 0
+    if pending == IN_EVENT_MODE:
+        return _settle(model)
+    if not pending or not model.indicator_count:
+        return OK
+    status, crossed = has_crossed(model)
+    if status > WARNING:
+        return status
+    # OpenModelica takes its outputs to be up to date once the indicators are read, unless something is set again.
+    return handle_event(model) if crossed else call(model.set_time, model.instance, model.time)
+
+
+@compiled
 def _locate(model: Model, before: float) -> int:
     """Go back to just after the crossing, by bisection: many FMUs' indicators are steps, which defeat a secant."""
     after = model.time
@@ -124,10 +142,14 @@ def do_step(
     address: int, time: float, step: float, flag: int, event: int, ends_run: int, early: int, reached: int, end: float
 ) -> int:
     model = model_at(address)
+    status = absorb_inputs(model)
+    if status > WARNING:
+        return status
+    # A time event within rounding of the step's end belongs to this step. Its rounding may have added up.
+    reach = end + max(resolution(end), min(1e-10 * abs(end), 1e-5 * step))
     burst, burst_start = 0, model.time
     while model.time < end and not model.ended:
-        # A time event within rounding of the step's end belongs to this step.
-        target = model.next_event if model.next_event <= end + resolution(end) else end
+        target = model.next_event if model.next_event <= reach else end
         status, due = _advance(model, target)
         if status <= WARNING and due and not model.ended:
             status = handle_event(model)
@@ -152,22 +174,23 @@ def start(address: int) -> int:
 
 
 @struct
-class Inputs(ctypes.Structure):
+class Access(ctypes.Structure):
     model: int
     function: int
     context: int
+    # Only for setting:
     discrete: int
     held: int
     """For each cell, the address of the value that the FMU has now."""
 
 
-inputs_at = view(Inputs)
+access_at = view(Access)
 
 
 @Entry
 def set_inputs(address: int, references: int, count: int, cells: int, size: int) -> int:
     """Pass on only what has changed, since a change costs the solver its history and may be an event."""
-    inputs = inputs_at(address)
+    inputs = access_at(address)
     model = model_at(inputs.model)
     changed = False
     for i in range(size):
@@ -179,18 +202,19 @@ def set_inputs(address: int, references: int, count: int, cells: int, size: int)
     if not changed or model.ended:
         return OK
     model.restart = max(model.restart, INPUT_CHANGED)
-    status = call(model.enter_event_mode, model.instance) if inputs.discrete else OK
-    if status <= WARNING:
-        status = call(inputs.function, inputs.context, references, count, cells, size)
-    if status > WARNING:
-        return status
-    if inputs.discrete:
-        return _settle(model)
-    status, crossed = has_crossed(model)
-    if status > WARNING or not model.indicator_count:
-        return status
-    # OpenModelica takes its outputs to be up to date once the indicators are read, unless something is set again.
-    return handle_event(model) if crossed else call(model.set_time, model.instance, model.time)
+    status = OK
+    if inputs.discrete and model.pending != IN_EVENT_MODE:
+        status = call(model.enter_event_mode, model.instance)
+    model.event_since_save |= inputs.discrete
+    model.pending = max(model.pending, IN_EVENT_MODE if inputs.discrete else INPUTS_SET)
+    return status if status > WARNING else call(inputs.function, inputs.context, references, count, cells, size)
+
+
+@Entry
+def get_outputs(address: int, references: int, count: int, cells: int, size: int) -> int:
+    outputs = access_at(address)
+    status = absorb_inputs(model_at(outputs.model))
+    return status if status > WARNING else call(outputs.function, outputs.context, references, count, cells, size)
 
 
 @struct
@@ -214,6 +238,9 @@ snapshot_at = view(Snapshot)
 def save(address: int, slot: int) -> int:
     snapshot = snapshot_at(address)
     model = model_at(snapshot.model)
+    status = absorb_inputs(model)
+    if status > WARNING:
+        return status
     copy(ints(model.states), ints(snapshot.words), snapshot.count)
     snapshot.time, snapshot.next_event = model.time, model.next_event
     model.event_since_save = 0
@@ -226,7 +253,7 @@ def restore(address: int, state: int) -> int:
     model = model_at(snapshot.model)
     copy(ints(snapshot.words), ints(model.states), snapshot.count)
     model.time, model.next_event = snapshot.time, snapshot.next_event
-    model.restart = STATE_JUMPED
+    model.restart, model.pending = STATE_JUMPED, 0
     status = call(snapshot.restore, model.instance, state) if snapshot.restore else OK
     return status if status > WARNING else move_to(model, model.time, model.states)
 

@@ -59,9 +59,8 @@ class Integrated(Member):
         self._model.solver, self._model.advance = self._solver.context, self._solver.advance
         self._model.interpolate = self._solver.interpolate
         # Compiled now, so that the time this takes is not mistaken for a hung FMU.
-        self._do_step, self._set_inputs, _ = (
-            each.address for each in (events.do_step, events.set_inputs, events.start)
-        )
+        for entry in (events.start, events.set_inputs, events.get_outputs, events.do_step):
+            entry.load()
 
     def _new_solver(self) -> Solver:
         setup, n = self.setup, self._model.state_count
@@ -108,20 +107,21 @@ class Integrated(Member):
     def access(self, variables: Sequence[Variable], writing: bool) -> Call:
         inner = self._instance.access(variables, writing)
         if not writing:
-            return inner
+            outputs = events.Access(self._address, inner.function, inner.context)
+            return Call(events.get_outputs.address, self.memory.keep(outputs), inner.references, inner.count)
         held = [self._held_at[each.name] + i for each in variables for i in range(self.setup.size(each))]
-        inputs = events.Inputs(
+        inputs = events.Access(
             model=self._address,
             function=inner.function,
             context=inner.context,
             discrete=any(variable.variability != "continuous" or not variable.is_real for variable in variables),
             held=self.memory.keep(self._model.states + WORD * np.array(held, "i8")),
         )
-        return Call(self._set_inputs, self.memory.keep(inputs), inner.references, inner.count)
+        return Call(events.set_inputs.address, self.memory.keep(inputs), inner.references, inner.count)
 
     def stepper(self, may_roll_back: bool) -> Stepper:
         self._model.may_roll_back = may_roll_back
-        return Stepper(self._do_step, self._address)
+        return Stepper(events.do_step.address, self._address)
 
     def rollback(self) -> Rollback | None:
         own, model = self._instance.rollback(), self._model
@@ -144,4 +144,5 @@ class Integrated(Member):
 
     def close(self, healthy: bool) -> None:
         self._solver.close()
-        self._instance.close(healthy)
+        if not self.beyond_help:
+            self._instance.close(healthy)

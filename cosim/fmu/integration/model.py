@@ -48,6 +48,7 @@ class Model(ctypes.Structure):
     time: float
     next_event: float
     restart: int
+    pending: int
     running: int
     ended: int
     event_since_save: int
@@ -93,7 +94,7 @@ def derivatives(model: Model, time: float, states: int, rates: int) -> int:
 @compiled
 def resolution(time: float) -> float:
     """Times closer than this count as the same."""
-    return 1e-13 * max(1.0, abs(time))
+    return max(1e-13, 1e-15 * abs(time))
 
 
 @compiled

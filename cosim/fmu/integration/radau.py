@@ -240,7 +240,7 @@ def advance(address: int, target: float) -> int:
         step, halvings = solver.interval, 0
         while step > min(solver.wanted, target - model.time + resolution(target)):
             step, halvings = step / 2, halvings + 1
-        if step < 0.01 * resolution(model.time):
+        if step < 0.01 * resolution(model.time) or model.time + step / 2 == model.time:
             model.trouble = STEP_TOO_SMALL
             return ERROR
         _guess_stages(solver, n, step, not retrying and model.restart != STATE_JUMPED and step < 4 * solver.last_step)
