@@ -23,7 +23,8 @@ _PRODUCTS = (2, 6, 16, 40, 100)
 _MOST_CANDIDATES = 1000
 _MOST_STATES = 48
 _ROWS = 60_000
-_SELECTION_ROWS = 12_000
+_SELECTION_ROWS = 10_000
+_NOISY_SELECTION_ROWS = 30_000
 _SEGMENT = 200
 _STATE_ROOM = 1.0
 """How many of their ranges the outputs may go beyond what was seen."""
@@ -93,7 +94,8 @@ class Regression:
         # Before a simulation's start all was calm; what went before a log is unknown.
         unknown = 0 if records.known_start else lags
         rows = np.concatenate([np.arange(first + unknown, end - 1) for first, end in pairwise(records.bounds)])
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SELECTION_ROWS)).astype(int)]
+        count = min(len(rows), _SELECTION_ROWS if records.simulated else _NOISY_SELECTION_ROWS)
+        rows = rows[np.linspace(0, len(rows) - 1, count).astype(int)]
         firsts = np.repeat(records.bounds[:-1], np.diff(records.bounds))
 
         def past(signal: np.ndarray, lag: int) -> np.ndarray:
@@ -120,10 +122,15 @@ class Regression:
         """With more and more products, each time those that explain most of what is left."""
         products = self._candidate_products()
         linear = np.arange(self._constants * self._frame.at_rest, len(self._z))
-        columns = np.array([self._z[list(product)].prod(axis=0) for product in products] + list(self._following)).T
+        columns = np.empty((len(products) + len(self._following), self._z.shape[1]))
+        for column, product in zip(columns, products, strict=False):
+            self._z[list(product)].prod(axis=0, out=column)
+        columns[len(products) :] = self._following
+        sizes = np.einsum("ij,ij->i", columns, columns)[: len(products)]
         basis = np.linalg.qr(self._z[linear].T)[0]
-        sizes = np.sum(columns**2, axis=0)[: len(products)]
-        inner = gram(columns - basis @ (basis.T @ columns))
+        for block in np.array_split(columns, 16):
+            block -= block @ basis @ basis.T
+        inner = gram(columns.T)
         chosen: list[tuple[int, ...]] = []
         while len(chosen) < min(_PRODUCTS[-1], self._z.shape[1] // 20):
             left, errors = np.split(np.diag(inner), [len(products)])

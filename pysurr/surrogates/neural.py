@@ -47,7 +47,7 @@ def outputs(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:
 
 
 def scaled(xp: Any, m: Any, u: Any, p: Any) -> tuple[Any, Any]:
-    context = xp.vstack([xp.ones_like(u[:1, :]), (p - m.parameter_centre) / m.parameter_spread])
+    context = xp.vstack([xp.ones_like(xp.sum(u, axis=0, keepdims=True)), (p - m.parameter_centre) / m.parameter_spread])
     return (u - m.input_centre) / m.input_spread, context
 
 

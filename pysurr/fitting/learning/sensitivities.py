@@ -17,8 +17,6 @@ from pysurr.fitting.learning.threads import SHARES, in_parallel
 from pysurr.surrogates.backends import torch_backend
 
 _CHUNK = 2040  # not a power of two, with which the rows of a column would all compete for the same cache lines
-_MOST_GROWTH = 1e4
-"""Where a model is chaotic, its derivatives are held to this, or one such place would block every step."""
 
 
 class _Tap:
@@ -133,12 +131,6 @@ def _chain(
             _combine(following[state], by_state[state, :, row], now)
         for index in range(len(trained)):
             _add_direct(following[trained[index]], by_product[index, :, row], product, rows, feature)
-        growth = 0.0
-        for state in range(order):
-            for column in range(count, count + order):
-                growth = max(growth, abs(following[state, column]))
-        if growth > _MOST_GROWTH:
-            following *= _MOST_GROWTH / growth
         if first + row + 1 == bounds[segment + 1]:
             ends[segment] = following
     return filled

@@ -21,9 +21,11 @@ _TIE = 0.001
 """What jumps of one in all states cost per row of a segment, against the outputs' mean square error over range."""
 _ERRORS_PER_WEIGHT = 32
 _FEWEST_ERRORS = 6000
+_CHEAP_PRODUCTS = 1_500_000_000
 _KNEE = 1.5
 """In RMS errors."""
 _CORRECTIONS = 3
+_WILDEST = 300
 _FROZEN = 1e9
 _DAMPINGS = (1e-16, 1e3)
 
@@ -54,7 +56,9 @@ class Training:
         self, model: Model, records: Records, states: np.ndarray, prior: Prior, segment: int | None = None
     ) -> None:
         self.records, self._prior = records, prior
-        self._compared = records.thinned(max(_FEWEST_ERRORS, _ERRORS_PER_WEIGHT * len(prior.centre)))
+        weights = len(prior.centre)
+        against_noise = 0 if records.simulated else _CHEAP_PRODUCTS // weights**2
+        self._compared = records.thinned(max(_FEWEST_ERRORS, _ERRORS_PER_WEIGHT * weights, against_noise))
         self._counts = self._compared.emphasis != 0
         self._rollout = Rollout(model, records)
         self._bounds = _clear_of_limits(model, records, states, records.segments(segment))
@@ -134,6 +138,8 @@ class Training:
         by_start, ends = jacobian(self.model, compared, self._bounds, self.states, trained, slopes[:errors])
         by_weights, by_own_start = np.hsplit(self._tie * ends[self._tied - 1].reshape(-1, ends.shape[2]), [-order])
         slopes[errors:] = by_weights
+        _tame(slopes[:errors], by_start)
+        _tame(slopes[errors:], by_own_start)
         segments = np.searchsorted(self._bounds, np.nonzero(self._counts)[0], side="right") - 1
         segments = np.r_[segments, np.repeat(self._tied - 1, order)]
         values = np.concatenate([by_start, by_own_start]) * self._open[segments, None]
@@ -218,6 +224,16 @@ def _clear_of_limits(model: Model, records: Records, states: np.ndarray, bounds:
     at_cuts, margin = states[bounds[:-1], : lowest.size], 0.02 * np.ptp(states[:, : lowest.size], axis=0)
     clear = ((at_cuts > lowest + margin) & (at_cuts < highest - margin)).all(axis=1)
     return np.union1d(bounds[:-1][clear], records.bounds)
+
+
+def _tame(by_weights: np.ndarray, by_start: np.ndarray) -> None:
+    """Scales down the rows at which a model is chaotic, or one such place would block every step."""
+    sizes = np.sqrt(np.einsum("ij,ij->i", by_weights, by_weights))
+    usual = sizes[(sizes > 0) & np.isfinite(sizes)]
+    limit = _WILDEST * np.percentile(usual, 75) if len(usual) else 0.0
+    wild = ~(sizes <= limit)
+    for block in (by_weights, by_start):
+        block[wild] = np.nan_to_num(block[wild] * (limit / sizes[wild, None]), posinf=0, neginf=0)
 
 
 def _softened(errors: np.ndarray, knee: float) -> tuple[np.ndarray, np.ndarray]:

@@ -2,30 +2,43 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 
 from pysurr.fitting.learning.frame import Frame
 from pysurr.fitting.learning.model import Model
-from pysurr.fitting.learning.records import Records
-from pysurr.fitting.learning.training import Prior, Training, free_run
+from pysurr.fitting.learning.records import Records, output_ranges
+from pysurr.fitting.learning.training import Training, free_run, likely_states
 from pysurr.fitting.neural import network
 from pysurr.fitting.neural.growth import SEGMENTS, promising_cores
-from pysurr.fitting.problem import Job, Problem
+from pysurr.fitting.problem import Job, LinearModel, Problem
 from pysurr.surrogates.definition import Surrogate
 
 _SCARCE_ROWS = 3000
-_APPLICANTS = 24
+_SCOUTS = 8
+_APPLICANTS = 20
 _MEMBERS = 10
 _UNITS = 8
 
 
+@dataclass(frozen=True)
+class _Design:
+    core: LinearModel
+    extra_state: bool
+    stops: bool
+
+    @property
+    def order(self) -> int:
+        return len(self.core.a) + self.extra_state
+
+
 @dataclass(frozen=True, eq=False)
-class _Member:
+class _Applicant:
     model: Model
-    prior: Prior
     error: float
-    score: float = np.inf
+    guesses: np.ndarray
+    """Its answers to inputs that it has not seen, weighted like errors."""
 
 
 def is_scarce(problem: Problem) -> bool:
@@ -33,47 +46,65 @@ def is_scarce(problem: Problem) -> bool:
 
 
 def committee(job: Job) -> Iterator[Surrogate]:
-    problem, random = job.problem, np.random.default_rng(job.seed)
-    frame, records = Frame(problem), Records.of(problem, problem.training)
-    cores = promising_cores(job)[:2]
-    designs = [(cores[0], 0), (cores[0], 1), (cores[-1], 0)]
-    applicants: list[_Member] = []
+    """Scouts find the order, and what error to expect on new data.
 
-    def chosen() -> list[_Member]:
-        """A few validation rows say less than the training rows do, but they show who goes astray."""
-        ranked = sorted(applicants, key=lambda member: member.error * member.score)
-        fit = [member for member in ranked if member.error * member.score <= 4 * ranked[0].error * ranked[0].score]
-        return fit[: min(_MEMBERS, (len(ranked) + 1) // 2)]
+    The members then learn from the validation rows as well.
+    """
+    problem, random, frame = job.problem, np.random.default_rng(job.seed), Frame(job.problem)
+    first, *others = promising_cores(job)
+    cores = [first, *(core for core in others[:1] if core.error < 1.2 * first.error)]
+    kinds = {False, bool(frame.stops)}
+    designs = [_Design(core, extra, stops) for core in cores for stops in sorted(kinds) for extra in (False, True)]
 
-    def joint(members: Sequence[_Member]) -> Surrogate:
-        return frame.surrogate(network.averaged([member.model for member in members]))
+    records = Records.of(problem, problem.training)
+    scored = np.concatenate([run.outputs for run in problem.validation])
+    score_to_error = float(np.max(np.ptp(scored, axis=0) / output_ranges(problem))) / 100
+    unseen, lowest = first.error * score_to_error / 3, np.inf
+    scores = []
+    for design in islice(cycle(designs), _SCOUTS):
+        scout = frame.surrogate(_trained(job, frame, design, records, unseen, random).model)
+        scores.append((score := job.score(scout), design.order))
+        if score < lowest:
+            lowest, unseen = score, min(unseen, score * score_to_error)
+            yield scout
+    # A state too many lets a network learn a short log by heart.
+    order = min(order for score, order in scores if score <= 2 * lowest)
+    designs = [design for design in designs if design.order == order]
 
-    for index in range(_APPLICANTS):
-        core, more_states = designs[index % len(designs)]
-        model, states = network.from_linear(frame, core, records, 1)
-        if more_states:
-            model, states = network.with_lag(frame, model, records, states, random)
-        model = network.with_units(frame, model, {"h1": _UNITS}, records, states, random)
-        expected = np.median([member.score for member in chosen()]) if applicants else core.error / 3
-        prior = network.prior(model, min(expected, core.error) / 100)
-        member = _trained(_Member(model, prior, np.inf), records, states, job)
-        applicants.append(replace(member, score=job.score(frame.surrogate(member.model))))
-        if index % len(designs) == len(designs) - 1:
-            yield joint(chosen())
-
-    if problem.joined:
-        records = Records.of(problem, problem.joined)
-        refitted = []
-        for member in chosen():
-            starts = np.tile(member.model.arrays["x0"].T, (len(problem.joined), 1))
-            refitted.append(_trained(member, records, free_run(member.model, records, starts).states, job))
-        yield joint(refitted)
+    records = Records.of(problem, problem.joined or problem.training)
+    applicants = []
+    for design in islice(cycle(designs), _APPLICANTS):
+        applicants.append(_trained(job, frame, design, records, unseen, random))
+        if job.seconds_left() < 0:
+            break
+    yield frame.surrogate(network.averaged([member.model for member in _chosen(applicants)]))
 
 
-def _trained(member: _Member, records: Records, states: np.ndarray, job: Job) -> _Member:
-    model = member.model
-    for segment, steps in ((SEGMENTS[0], 15), (None, 25)):
-        training = Training(model, records, states, member.prior, segment)
+def _chosen(applicants: Sequence[_Applicant]) -> list[_Applicant]:
+    """Of those that fit the log, the ones that least often stand alone with their guesses."""
+    usual = np.percentile([applicant.error for applicant in applicants], 25)
+    fitting = [applicant for applicant in applicants if applicant.error <= 2 * usual]
+    consensus = np.median([applicant.guesses for applicant in fitting], axis=0)
+    fitting.sort(key=lambda applicant: float(np.linalg.norm(applicant.guesses - consensus)))
+    return fitting[: min(_MEMBERS, (len(fitting) + 1) // 2)]
+
+
+def _trained(
+    job: Job, frame: Frame, design: _Design, records: Records, unseen: float, random: np.random.Generator
+) -> _Applicant:
+    model, states = network.from_linear(frame, design.core, records, 1)
+    if design.stops:
+        model, states = network.with_stops(frame, model, records, states)
+    states = likely_states(model, records)
+    if design.extra_state:
+        model, states = network.with_lag(frame, model, records, states, random)
+    model = network.with_units(frame, model, {"h1": _UNITS}, records, states, random)
+    prior = network.prior(model, unseen)
+    for segment, steps in ((SEGMENTS[0], 15), (None, 20)):
+        training = Training(model, records, states, prior, segment)
         training.improve(steps, lambda: job.seconds_left() < 0)
         model, states = network.confined(training.model, training.states), training.states
-    return replace(member, model=network.starting_as_trained(model, records, states), error=training.error)
+    # The log's inputs played backwards are as likely as they were, but new.
+    backwards = replace(records, drive=records.drive[::-1].copy(), bounds=records.bounds[[0, -1]])
+    guesses = free_run(model, backwards, states[:1]).outputs * records.emphasis
+    return _Applicant(network.starting_as_trained(model, records, states), training.error, guesses)
