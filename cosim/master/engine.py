@@ -5,7 +5,8 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,37 +19,44 @@ from cosim.master.board import Board
 from cosim.master.clock import MAX_TICKS, plan_clock
 from cosim.master.control import Control, controlled_step
 from cosim.master.layout import Layout
-from cosim.master.order import order_exchange
+from cosim.master.order import direct_inputs, order_exchange
 from cosim.master.program import Program
+from cosim.master.realtime import RealTime, wants_real_time
 from cosim.master.schemes import Stepping
 from cosim.master.team import Team, Trial, spare_cores, step_together
+from cosim.master.timing import Logbook
 from cosim.master.watch import Watch
 from cosim.system.names import Key, Port
 from cosim.system.system import System
-from cosim.system.wiring import Link, is_changeable, wire
+from cosim.system.wiring import Link, TimedValue, is_changeable, wire
 
 CHUNK_SECONDS = 0.05
 """How long the loop runs before Python has a turn, for Ctrl-C among other things."""
 
 
 class Engine:
-    def __init__(self, system: System, board: Board, texts: Texts, interactive: bool = False) -> None:
+    def __init__(
+        self, system: System, board: Board, texts: Texts, interactive: bool = False, logbook: Logbook | None = None
+    ) -> None:
         """Plan the run. No code of an FMU runs before `start`."""
         self.wiring = wire(system, interactive)
         self.clock = clock = plan_clock(system, self.wiring, open_ended=interactive)
-        self.layout = Layout(
-            {port.name: port.variable for port in self.wiring.recorded},
-            [setup.label for setup in self.wiring.names.setups],
-            clock.start,
-            clock.stop,
-            clock.rows,
-        )
+        setups = self.wiring.names.setups
+        columns = {port.name: port.variable for port in self.wiring.recorded}
+        self.layout = Layout(columns, [setup.label for setup in setups], clock.start, clock.stop, clock.rows)
+        self.realtime: RealTime | None = None
+        if wants_real_time(system.settings, setups):
+            self.realtime = RealTime(system.settings, setups, clock, logbook or Logbook())
+            self.layout = self.realtime.extended(self.layout)
+        self._interactive = interactive
         self.members: list[Member] = []
         self.finished = False
         self.ended_by: str | None = None
         """The FMU that asked to end the run early, if one did."""
         self._settings, self._board, self._texts = system.settings, board, texts
-        self._changes = deque(self.wiring.changes)
+        self._changes = deque(sorted(((self._due(each), each) for each in self.wiring.changes), key=itemgetter(0)))
+        self._ending: tuple[int, int, float] | None = None
+        """Once an FMU has asked to end the run: the last tick, that member, and the time that it reached."""
         self._failed: set[int] = set()
         self.control: Control | None = None
         self._team: Team | None = None
@@ -96,21 +104,36 @@ class Engine:
         for setup in self.wiring.names.setups:
             self.members.append(new_member(setup, self._texts))
         links = list(self.wiring.links.values())
-        self._for_each_member(lambda member: member.enter_initialisation(self.clock.start, self.clock.stop))
+        realtime = self.realtime
+        with realtime.instantiating() if realtime else nullcontext():
+            self._for_each_member(lambda member: member.enter_initialisation(self.clock.start, self.clock.stop))
         self._exchange_initially([link for link in links if not isinstance(link.source, Port)])
         self._for_each_member(lambda member: member.allow_reading())
         self._exchange_initially([link for link in links if isinstance(link.source, Port)])
-        self._for_each_member(lambda member: member.exit_initialisation())
+        try:
+            self._for_each_member(lambda member: member.exit_initialisation())
+        except RunError as error:
+            raise RunError((realtime and realtime.explain(self.clock.start)) or str(error)) from None
 
         links = [link for link in links if is_changeable(link.target.variable)]
         program = self._load_exchange(links, [port.key for port in self.wiring.recorded], initial=False)
-        self.columns = np.array([program.time_cell, *map(program.cell, self.wiring.recorded)], "i8")
+        cells = [program.time_cell, *map(program.cell, self.wiring.recorded), *(realtime.cells if realtime else ())]
+        self.columns = np.array(cells, "i8")
         self.run.columns = self.columns.ctypes.data
-        self._stepping = stepping = Stepping(program, self._settings, self.clock)
+        self._stepping = stepping = Stepping(program, self._settings, self.clock, realtime.adapters if realtime else ())
         self.run.stepping = self._serial = program.block(stepping.preparation + stepping.steps)
         if self._settings.tolerance:
             self.control = stepping.controller()
             self.run.controller, self.run.controller_context = controlled_step.address, ctypes.addressof(self.control)
+        if realtime:
+            self.exchange()
+            # A worker hears of Ctrl-C through the board, so it need not leave the loop at all.
+            self._chunk = max(1, int(CHUNK_SECONDS / realtime.longest_wait)) if self._interactive else MAX_TICKS
+            realtime.take_over(self.run, stepping.adapter_steps)
+
+    def set_step(self, ticks: int) -> None:
+        """From now on take steps of this length. All members must share one step."""
+        self._periods[0] = ticks
 
     def _exchange_initially(self, links: list[Link]) -> None:
         if links:
@@ -144,30 +167,52 @@ class Engine:
             member.write(variable, whole)
         self.run.exchanged = False
 
+    def _due(self, change: TimedValue) -> int:
+        due, period = self.clock.ticks_until(change.time), self.clock.periods[change.ports[0].member]
+        return -(-due // period) * period if self.clock.multi_rate else due  # until then that member is ahead
+
     def apply_due_changes(self) -> int:
-        """Returns the tick of the next one."""
-        while self._changes:
-            change, period = self._changes[0], self.clock.periods[self._changes[0].ports[0].member]
-            due = self.clock.ticks_until(change.time)
-            if self.clock.multi_rate:
-                due = -(-due // period) * period  # until then that member is already ahead
-            if due > self.run.tick:
-                return due
+        """Returns the tick at which there is next something to do."""
+        if self._ending and self.run.tick >= self._ending[0]:
+            self._end_early(*self._ending[1:])
+        while self._changes and self._changes[0][0] <= self.run.tick:
+            change = self._changes.popleft()[1]
             self.change(change.ports, change.values)
-            self._changes.popleft()
-        return MAX_TICKS
+        return min(self._changes[0][0] if self._changes else MAX_TICKS, self._ending[0] if self._ending else MAX_TICKS)
+
+    def exchanged_cell(self, port: Port) -> int | None:
+        """The address at which the exchange leaves a port's value, if it handles that port."""
+        program = self._program
+        return program.cell(port) if port.key in program.cells or port.key in program.written else None
+
+    def feeds_through(self, port: Port) -> bool:
+        """Whether setting an undriven input or parameter can change what the exchange reads."""
+        read = (self.wiring.names.variable(key) for key in self._program.cells if key[0] == port.member)
+        is_input = port.variable.causality == "input"
+        return not is_input or any((inputs := direct_inputs(each)) is None or port.key[1] in inputs for each in read)
 
     def advance(self, make_room: Callable[[], None], until: int = MAX_TICKS) -> None:
         """Run to the tick `until`, the stop time or a stop on the board. `make_room` is called on a full ring."""
         run = self.run
-        while not self.finished and run.tick < until and not self._board.header.stop:
-            pause = min(until, self.apply_due_changes())
-            began = time.perf_counter()
-            outcome = self._call_loop(pause, self._chunk)
-            if outcome == loop.RING_FULL:
-                make_room()
-            elif outcome == loop.PAUSED and run.tick < pause:
-                self._after_chunk(time.perf_counter() - began)
+        try:
+            while not self.finished and run.tick < until and not self._board.header.stop:
+                pause = min(until, self.apply_due_changes())
+                began = time.perf_counter()
+                outcome = self._call_loop(pause, self._chunk)
+                if outcome == loop.RING_FULL:
+                    make_room()
+                elif outcome == loop.PAUSED and run.tick < pause and not self.realtime:
+                    self._after_chunk(time.perf_counter() - began)
+        except BaseException:
+            self._stop_rigs()
+            raise
+        if self.realtime and run.tick >= run.stop_tick:
+            self.realtime.stop()
+
+    def _stop_rigs(self) -> None:
+        if self.realtime and self.realtime.adapters:
+            self.finished = True
+            self.realtime.stop()
 
     def _after_chunk(self, seconds: float) -> None:
         per_step = seconds / self._chunk
@@ -189,24 +234,35 @@ class Engine:
         if outcome == loop.FINISHED:
             self.finished = True
         elif outcome == loop.ENDED:
-            self._end_early()
+            self._note_ending()
         elif outcome == loop.FAILED:
             self.finished = True
+            self._stop_rigs()
             raise RunError(self._explain_failure())
         elif outcome == loop.OUT_OF_BOUNDS and (problem := self._watch.review(self.run.time)):
             self.finished = True
+            self._stop_rigs()
             raise RunError(problem)
         return outcome
 
-    def _end_early(self) -> None:
-        """Leave only a last row to be read, since an FMU that has ended accepts no inputs."""
+    def _note_ending(self) -> None:
+        """A slow member may have ended ahead of the others, which then run on to that time."""
         run, op = self.run, loop.Op.from_address(self.run.ending_op)
-        self.ended_by = self.layout.labels[op.member - 1]
-        reached = Outcome.from_address(op.cells).time
+        member, run.ending_op = op.member - 1, 0
+        reached = self.members[member].end_time(Outcome.from_address(op.cells))
+        step_end = min(run.stop_tick, -(-run.tick // op.period) * op.period) if op.period else run.tick
+        last = min(step_end, self.clock.ticks_until(reached)) if math.isfinite(reached) else step_end
+        self._ending = min((last, member, reached), self._ending or (MAX_TICKS, 0, 0))
+
+    def _end_early(self, member: int, reached: float) -> None:
+        """Leave only a last row to be read, since an FMU that has ended accepts no inputs."""
+        run, self._ending = self.run, None
+        self.ended_by = self.layout.labels[member]
         if len(self.members) == 1 and reached < run.time:
-            run.time = reached
-        run.stop_tick, run.stop_time, run.ending_op = run.tick, run.time, 0
-        run.exchange, run.exchanged = self._program.block(self._program.readout), False
+            self._board.header.time = run.time = reached
+        run.stop_tick, run.stop_time = run.tick, run.time
+        readout = [op for op in self._program.readout if op.member == member + 1 or not run.tick % (op.period or 1)]
+        run.exchange, run.exchanged = self._program.block(readout), False
         self._changes.clear()
 
     def _explain_failure(self) -> str:
@@ -214,6 +270,9 @@ class Engine:
         if self.control and self.control.failed_member:
             self._failed.add(index := self.control.failed_member - 1)
             return f"'{self.layout.labels[index]}' could not save or restore its state at {now}. Set rollback to false."
+        if self.realtime and (cause := self.realtime.explain(run.time)):
+            self._failed.update(self.realtime.failed)
+            return cause
         op = loop.Op.from_address(run.failed_op)
         if op.member:
             self._failed.add(op.member - 1)
@@ -241,6 +300,8 @@ class Engine:
             self.close()
 
     def close(self) -> None:
+        if self.realtime:
+            self.realtime.stop()
         if self._team:
             self._team.close()
             self._team = None
@@ -252,5 +313,7 @@ class Engine:
             except RunError as error:
                 errors.append(error)
         self.members, self.finished = [], True
+        if self.realtime and (unreached := self.realtime.unreached()):
+            errors.insert(0, RunError(f"The stop did not reach '{unreached}'. Stop that rig by hand."))
         if errors:
             raise errors[0]

@@ -1,6 +1,7 @@
 """How a run's rows of cells become a table."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Layout:
     start: float
     stop: float | None
     rows: int
+    paced: bool = False
+    rigs: tuple[dict[str, Any], ...] = ()
+    """The configuration of each adapter FMU."""
+    longest_wait: float = 0.0
+    """Seconds for which a paced run may stand still between two steps."""
 
     @property
     def width(self) -> int:

@@ -158,7 +158,7 @@ def take_step(run: Run, ticks: int) -> int:
 
 
 @compiled
-def _ticks_to_next_turn(run: Run) -> int:
+def ticks_to_next_turn(run: Run) -> int:
     periods = ints(run.periods)
     if run.period_count == 1:
         return int(periods[0])
@@ -210,7 +210,7 @@ def advance(address: int, until: int, steps: int) -> int:
         if (
             call(run.controller, run.controller_context, until)
             if run.controller
-            else take_step(run, _ticks_to_next_turn(run))
+            else take_step(run, ticks_to_next_turn(run))
         ):
             return FAILED
         steps -= 1

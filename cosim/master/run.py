@@ -1,7 +1,7 @@
 """Runs an FMU, a scenario or a system from start to stop."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from cosim.files import PathLike, writable
 from cosim.fmu.values import Texts
 from cosim.master.layout import Layout
 from cosim.master.supervisor import Supervisor
+from cosim.master.timing import PacedTable, Timing
 from cosim.native.language import WORD
 from cosim.progress import Progress, silent
 from cosim.signals.table import Table
@@ -20,12 +21,17 @@ from cosim.system.system import System, Value
 
 MAX_TABLE_BYTES = 8 << 30
 
+Live = Callable[[Table, Timing], None]
+"""Is shown each batch of new rows of a real-time run, and the timing so far."""
+
 
 class RunFailed(RunError):
     """An FMU or the coupling failed during a run."""
 
     table: Table | None = None
     """The rows so far, unless they went to a file."""
+    timing: Timing | None = None
+    """Of a run in real time."""
 
 
 def run(
@@ -41,26 +47,34 @@ def run(
     output: PathLike | None = None,
     plot: PathLike | None = None,
     progress: Progress = silent,
+    live: Live | None = None,
     **settings: Any,
 ) -> Table:
     """Run an FMU, a scenario file, an SSP file or a `System` in a worker process, and return the recorded rows.
 
     With `output`, the rows stream to that CSV or Parquet file in flat memory, and the table returned has only the last.
     `settings` are the other fields of `Settings`, and those of `Component`, which then apply to every FMU.
+    A run in real time returns a `PacedTable`, whose `timing` tells how it kept its schedule.
     Raises `InputError` before anything runs, or `RunFailed`; after that or Ctrl-C the file has the rows so far.
     """
     with Supervisor.hired() as supervisor:  # first, so that the worker starts while the files are read
         times = {"start": start, "stop": stop, "step": step, "interval": interval}
         system = assemble(source, input, values, record=record, **times, **settings)
-        read = [path for path in (source, input) if path is not None and not isinstance(path, System | Table)]
+        read = [*system.files, *([] if isinstance(source, System) else [source])]
         if plot is not None:
             from cosim.signals.plot import check_plot_path
 
             check_plot_path(writable(plot, *read))
-        if output is None:
-            table = _collect(supervisor, system, progress)
-        else:
-            table = _stream(supervisor, system, writable(output, *read), progress)
+        try:
+            if output is None:
+                table = _collect(supervisor, system, progress, live)
+            else:
+                table = _stream(supervisor, system, writable(output, *read), progress, live)
+        except RunFailed as failure:
+            failure.timing = supervisor.timing()
+            raise
+        if timing := supervisor.timing():
+            table = PacedTable(table.time, table.columns, table.units, timing=timing)
     if plot is not None:
         from cosim.signals.plot import plot_file, plot_table
 
@@ -73,7 +87,16 @@ def _no_rows(layout: Layout) -> Table:
     return layout.table(np.empty((layout.width, 0), "i8"), Texts())
 
 
-def _collect(supervisor: Supervisor, system: System, progress: Progress) -> Table:
+def _shown(deliver: Callable[[Table], None], supervisor: Supervisor, live: Live | None) -> Callable[[Table], None]:
+    def deliver_and_show(part: Table) -> None:
+        deliver(part)
+        if live and (timing := supervisor.timing()):
+            live(part, timing)
+
+    return deliver_and_show
+
+
+def _collect(supervisor: Supervisor, system: System, progress: Progress, live: Live | None) -> Table:
     layout = supervisor.plan(system)
     if layout.rows * layout.width * WORD > MAX_TABLE_BYTES:
         raise InputError(
@@ -82,7 +105,7 @@ def _collect(supervisor: Supervisor, system: System, progress: Progress) -> Tabl
         )
     parts = [_no_rows(layout)]
     try:
-        supervisor.run(parts.append, system.settings.timeout, progress)
+        supervisor.run(_shown(parts.append, supervisor, live), system.settings.timeout, progress)
     except RunError as error:
         failure = RunFailed(str(error))
         failure.table = Table.joined(parts)
@@ -90,7 +113,7 @@ def _collect(supervisor: Supervisor, system: System, progress: Progress) -> Tabl
     return Table.joined(parts)
 
 
-def _stream(supervisor: Supervisor, system: System, output: Path, progress: Progress) -> Table:
+def _stream(supervisor: Supervisor, system: System, output: Path, progress: Progress, live: Live | None) -> Table:
     from cosim.signals.write import TableWriter, check_table_path
 
     check_table_path(output)
@@ -105,7 +128,7 @@ def _stream(supervisor: Supervisor, system: System, output: Path, progress: Prog
             last, rows = part, rows + len(part)
 
         try:
-            supervisor.run(deliver, system.settings.timeout, progress)
+            supervisor.run(_shown(deliver, supervisor, live), system.settings.timeout, progress)
         except (RunError, KeyboardInterrupt) as error:
             # Without a row there is nothing to keep, and an earlier result stays as it was.
             if rows:

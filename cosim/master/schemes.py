@@ -2,6 +2,7 @@
 
 import ctypes
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from cosim.master.loop import STEP, Op
 from cosim.master.order import direct_inputs
 from cosim.master.prediction import TRACK_BYTES, Moment, find_moment
 from cosim.master.program import Cells, Program
+from cosim.master.sources import sample_rows
 from cosim.native.language import WORD
 from cosim.system.names import Key, Port
 from cosim.system.system import Settings
@@ -19,20 +21,26 @@ from cosim.system.wiring import Link
 
 
 class Stepping:
-    def __init__(self, program: Program, settings: Settings, clock: Clock) -> None:
+    def __init__(self, program: Program, settings: Settings, clock: Clock, adapters: Sequence[int] = ()) -> None:
+        """`adapters` are the members that move hardware. They step after the others, on values and not predictions."""
         self._program, self._settings, self._clock = program, settings, clock
-        members = range(len(program.members))
+        members = [member for member in range(len(program.members)) if member not in adapters]
         self._continuous = [link for links in program.links.values() for link in links if link.is_continuous]
         self._rollbacks = self._sound_rollbacks()
-        self.steps = [self._step(member) for member in members]
+        steps = {member: self._step(member, program.periods[member]) for member in members}
+        self.steps = list(steps.values())
+        self.adapter_steps = [self._step(member, 0) for member in adapters]
 
         # In Gauss-Seidel, slow members go first, so that faster ones can interpolate.
         in_turn = settings.scheme == "gauss-seidel"
         order = sorted(members, key=lambda member: -clock.periods[member])
         turn = {member: index if in_turn else 0 for index, member in enumerate(order)}
+        turn |= dict.fromkeys(adapters, len(order))
         self._predicted: defaultdict[int, dict[Key, None]] = defaultdict(dict)
         self._read_ahead: defaultdict[int, dict[Port, None]] = defaultdict(dict)
         for link in self._continuous:
+            if link.target.member in adapters:
+                continue
             ahead = isinstance(link.source, Port) and turn[link.source.member] < turn[link.target.member]
             if ahead or program.linear:
                 self._predicted[link.target.member][link.target.key] = None
@@ -49,7 +57,7 @@ class Stepping:
         for member in order:
             self.preparation += self._predict(member, 0.5 if program.linear else 0.0)
             if in_turn:
-                self.preparation += [self.steps[member], *self._look_ahead(member)]
+                self.preparation += [steps[member], *self._look_ahead(member)]
         if in_turn:
             self.steps = []
 
@@ -59,11 +67,10 @@ class Stepping:
         offered = [rollback for member in self._program.members if (rollback := member.rollback())]
         return offered if len(offered) == len(self._program.members) else []
 
-    def _step(self, member: int) -> Op:
+    def _step(self, member: int, period: int) -> Op:
         program = self._program
         stepper = program.members[member].stepper(may_roll_back=bool(self._rollbacks))
         outcome = program.memory.keep(Outcome(time=np.nan))
-        period = program.periods[member]
         return Op(
             STEP, member + 1, period, stepper.function, stepper.context, stepper.asks_to_end, stepper.flag, outcome
         )
@@ -112,7 +119,7 @@ class Stepping:
             run=ctypes.addressof(program.run),
             tolerance=self._settings.tolerance,
             linear=program.linear,
-            length=clock.step if self._rollbacks else max(clock.min_step, clock.step // 256),
+            length=max(clock.min_step, clock.step // 256),
             shortest=clock.min_step,
             longest=clock.step,
             signal_count=len(signals),
@@ -123,6 +130,7 @@ class Stepping:
             sizes=memory.keep(np.array([1e-3 * abs(port.variable.nominal or 1) for port in watched], float)),
             signals=program.block(signals),
             signal_time=signal_time,
+            rows=memory.keep(np.array([op.context * (op.function == sample_rows.address) for op in signals], "i8")),
             rollbacks=memory.keep((Rollback * len(self._rollbacks))(*self._rollbacks)),
             rollback_count=len(self._rollbacks),
             states=memory.zeros(len(self._rollbacks)),

@@ -14,14 +14,20 @@ from typing import Any
 
 from cosim.errors import InputError, RunError
 from cosim.fmu.values import Texts
+from cosim.hil.devices import is_moving, stop_for_dead_worker
 from cosim.master.board import BOARD_FILE, TEXTS_FILE, Board
 from cosim.master.layout import Layout
+from cosim.master.timing import Logbook, Timing, new_shared_file
 from cosim.process import GRACE_SECONDS, Process, ProcessDied
 from cosim.progress import Progress
 from cosim.signals.table import Table
 from cosim.system.system import System
 
 POLL_SECONDS = 0.01
+PACED_POLL_SECONDS = 0.1
+"""Each look takes a core from the loop or the rig."""
+STALL_SECONDS = 1.0
+"""While a rig is moving, a run that stands still for this long, beyond its own waits, counts as hung."""
 
 _idle: list["Supervisor"] = []
 if hasattr(os, "register_at_fork"):
@@ -36,6 +42,7 @@ class Supervisor:
         self._board = Board.create(self._process.scratch / BOARD_FILE)
         self._calls = ThreadPoolExecutor(1)
         self._reusable = True
+        self._logbook: Logbook | None = None
 
     @staticmethod
     @contextlib.contextmanager
@@ -53,9 +60,15 @@ class Supervisor:
     def plan(self, system: System) -> Layout:
         self._board.clear()
         self._process.log.clear()
+        self._stops = ""
         self._reusable = False
         try:
-            self._layout: Layout = self._process.call("plan", system, Path.cwd())
+            call = self._calls.submit(self._process.call, "plan", system, Path.cwd())
+            while not wait([call], POLL_SECONDS).done:  # an endless wait would not notice Ctrl-C
+                pass
+            self._layout: Layout = call.result()
+            if self._layout.paced or self._layout.rigs:
+                self._open_logbook(system)
         except InputError:
             self._reusable = True
             raise
@@ -66,25 +79,49 @@ class Supervisor:
         self._texts_read = 0
         return self._layout
 
+    def _open_logbook(self, system: System) -> None:
+        if self._logbook:
+            self._logbook.clear()
+            return
+        path = new_shared_file(self._process.scratch)
+        try:
+            self._board, self._logbook = Board(path), Logbook(path)
+            self._process.call("move_board", path)
+        finally:
+            with contextlib.suppress(PermissionError):  # Windows keeps a mapped file, here until the worker ends
+                path.unlink()
+        self._process.call("plan", system, Path.cwd())
+
+    def timing(self) -> Timing | None:
+        """So far, if the run is in real time."""
+        return self._logbook.timing() if self._logbook and self._layout.paced else None
+
+    def _moving_rigs(self) -> list[tuple[dict[str, Any], memoryview]]:
+        rigs = zip(self._layout.rigs, self._logbook.journals if self._logbook else (), strict=False)
+        return [(config, journal) for config, journal in rigs if is_moving(journal)]
+
     def run(self, deliver: Callable[[Table], None], timeout: float, progress: Progress) -> None:
         """Run what was planned. However it ends, all rows that the worker wrote are delivered first."""
         self._reusable = False
         with _deferred_interrupt() as interrupted:
             call = self._calls.submit(self._process.call, "run")
-            hung = False
+            hung = 0.0
             try:
                 hung = self._watch(call, deliver, timeout, progress, interrupted)
             finally:
                 self._board.header.stop = True
-                if not wait([call], 0 if hung else GRACE_SECONDS).done:
+                if not wait([call], 0 if hung else GRACE_SECONDS).done or self._moving_rigs():
                     self._process.kill()
+                self._stops = "".join(f"\n{stop_for_dead_worker(*rig)}" for rig in self._moving_rigs())
+                if "NOT STOPPED" in self._stops and interrupted.is_set():
+                    logging.getLogger("cosim").error(self._stops.strip())
             self._deliver(deliver)
         if interrupted.is_set():
             raise KeyboardInterrupt
         if hung:
             raise self._failure(
-                f"{self._culprit()} hung: no progress for {timeout:g} s at {self._when()}. "
-                "If it is only slow, raise the timeout."
+                f"{self._culprit()} hung: no progress for {hung:g} s at {self._when()}. "
+                f"If it is only slow, raise the timeout{' of the adapter' * bool(self._stops)}."
             )
         try:
             ended_by, self._reusable = call.result()
@@ -102,20 +139,24 @@ class Supervisor:
         timeout: float,
         progress: Progress,
         interrupted: threading.Event,
-    ) -> bool:
-        """Returns whether the worker hangs."""
+    ) -> float:
+        """Returns the seconds without progress if the worker hangs, or else 0."""
         board, layout = self._board, self._layout
         span = (layout.stop or 0) - layout.start
         place, since, busy = None, 0.0, False
-        while not wait([call], 0 if busy else POLL_SECONDS).done and not interrupted.is_set():
+        poll = PACED_POLL_SECONDS if layout.paced else POLL_SECONDS
+        stall = STALL_SECONDS + layout.longest_wait + sum(config["timeout"] for config in layout.rigs)
+        while not wait([call], 0 if busy else poll).done and not interrupted.is_set():
             busy = self._deliver(deliver) > board.capacity(layout.width) // 4
             progress("Running", (board.header.time - layout.start) / span if span else None)
             now = board.header.time, board.lanes.tobytes()
-            if now != place or not board.lanes.any():
+            moving = self._moving_rigs()
+            limit = stall if moving else timeout
+            if now != place or not (moving or board.lanes.any()):
                 place, since = now, time.monotonic()
-            elif time.monotonic() - since > timeout:
-                return True
-        return False
+            elif time.monotonic() - since > limit:
+                return limit
+        return 0.0
 
     def _deliver(self, deliver: Callable[[Table], None]) -> int:
         cells = self._board.take(self._layout.width)
@@ -139,6 +180,7 @@ class Supervisor:
 
     def _failure(self, message: str) -> RunError:
         self._process.kill()
+        message += self._stops
         log = "".join(f"\n  {line}" for line in list(self._process.log))
         return RunError(f"{message}\nLast log lines:{log}" if log else message)
 

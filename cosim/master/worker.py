@@ -10,10 +10,12 @@ from cosim.fmu.values import Texts
 from cosim.master.board import BOARD_FILE, TEXTS_FILE, Board
 from cosim.master.engine import Engine
 from cosim.master.layout import Layout
+from cosim.master.timing import Logbook
 from cosim.system.system import System
 
 MAX_INSTANCES_IN_A_LIFE = 300
 """Loaded FMUs stay loaded, and OpenModelica's use up one of a process's 1,024 thread keys with each instance."""
+LAST_STEP_SECONDS = 0.1
 
 
 class Worker:
@@ -21,11 +23,15 @@ class Worker:
         self._scratch = Path(tempfile.gettempdir())
         self._board = Board(self._scratch / BOARD_FILE)
         self._instances = 0
+        self._logbook: Logbook | None = None
+
+    def move_board(self, path: Path) -> None:
+        self._board, self._logbook = Board(path), Logbook(path)
 
     def plan(self, system: System, folder: Path) -> Layout:
         os.chdir(folder)
         (self._scratch / TEXTS_FILE).write_bytes(b"")
-        self._engine = Engine(system, self._board, Texts(self._note_text))
+        self._engine = Engine(system, self._board, Texts(self._note_text), logbook=self._logbook)
         return self._engine.layout
 
     def _note_text(self, text: str) -> None:
@@ -48,3 +54,6 @@ class Worker:
 
     def abandon(self) -> None:
         self._board.header.stop = True
+        if hasattr(self, "_engine") and self._engine.realtime:
+            time.sleep(LAST_STEP_SECONDS)
+            self._engine.realtime.stop()  # in case an FMU hangs

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.signals.table import Table
-from cosim.system.signals import Signal
+from cosim.system.signals import Column, Signal
 
 Value = float | int | bool | str | Sequence[float | int | bool | str]
 """Text is read according to the variable's type. A sequence fills an array, row by row."""
@@ -80,6 +80,12 @@ class Settings:
     timeout: float = 60.0
     """Seconds without progress after which an FMU counts as hung."""
     divergence_check: bool = True
+    realtime: bool | None = None
+    """Follow the wall clock. By default a run does so if it has an adapter FMU."""
+    speed: float = 1.0
+    """In real time, the simulated seconds per second of the wall clock."""
+    max_overruns: int | None = None
+    """In real time, stop when more steps than this have missed their deadline. By default the run catches up."""
 
 
 @dataclass
@@ -129,6 +135,12 @@ class System:
         """Set fields of `Settings`; None leaves a field as it is."""
         self.settings = replace(self.settings, **{key: value for key, value in settings.items() if value is not None})
         return self
+
+    @property
+    def files(self) -> list[Path]:
+        """The FMUs and tables that it reads."""
+        tables = [*self.tables, *(signal.table for signal in self.signals.values() if isinstance(signal, Column))]
+        return [*(each.fmu for each in self.components.values()), *(each.origin for each in tables if each.origin)]
 
     def copy(self) -> "System":
         """A system that can be changed without touching this one."""

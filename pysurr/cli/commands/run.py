@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pysurr.cli.terminal import assignments, progress_display, reporting_interrupt
+from pysurr.cli.terminal import assignments, reporting_interrupt
 
-_TIMES, _COUPLING, _FMUS = "Times (s)", "Coupling", "FMUs"
+_TIMES, _COUPLING, _FMUS, _REAL_TIME = "Times (s)", "Coupling", "FMUs", "Real time"
 
 
 def command(
@@ -35,18 +35,27 @@ def command(
     timeout: Annotated[
         float | None, Option(rich_help_panel=_FMUS, help="Seconds without progress that count as a hang (60).")
     ] = None,
+    realtime: Annotated[
+        bool | None,
+        Option(rich_help_panel=_REAL_TIME, help="Follow the wall clock; the default if there is an adapter FMU."),
+    ] = None,
+    speed: Annotated[float | None, Option(rich_help_panel=_REAL_TIME, help="Simulated seconds per second (1).")] = None,
+    max_overruns: Annotated[
+        int | None, Option(rich_help_panel=_REAL_TIME, help="Stop after more missed deadlines; else catch up.")
+    ] = None,
 ) -> None:
     """Run an FMU or a system of FMUs, and write the results."""
     import logging
 
     from cosim.errors import InputError
     from cosim.master.run import run
+    from pysurr.cli.live import run_display
 
     if output is None and plot is None:
         raise InputError("Name a file for the results with -o, such as -o results.csv, or a picture with --plot.")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cosim").setLevel(logging.INFO if log else logging.WARNING)
-    with progress_display() as progress, reporting_interrupt():
+    with reporting_interrupt(), run_display() as display:
         table = run(
             source,
             input=input,
@@ -58,7 +67,8 @@ def command(
             record=record or None,
             output=output,
             plot=plot,
-            progress=progress,
+            progress=display.progress,
+            live=display.show,
             scheme=scheme,
             extrapolation=extrapolation,
             tolerance=tolerance,
@@ -68,6 +78,9 @@ def command(
             solver_tolerance=solver_tolerance,
             isolated=isolated or None,
             timeout=timeout,
+            realtime=realtime,
+            speed=speed,
+            max_overruns=max_overruns,
         )
     written = " and ".join(str(path) for path in (output, plot) if path)
     print(

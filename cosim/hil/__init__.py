@@ -1,0 +1,1 @@
+"""Hardware in the loop: protocols, safety and the virtual rig."""

@@ -1,0 +1,99 @@
+"""What the master knows of adapter FMUs: which they are, and how to stop their rigs from inside or outside a run."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from cosim.errors import InputError, RunError
+from cosim.fmu.description import Description
+from cosim.fmu.member import Setup
+from cosim.hil.runtime import wire
+from cosim.hil.runtime.guard import JOURNAL, Guard
+from cosim.hil.runtime.links import open_link
+from cosim.process import Process
+
+VERSION = 1
+TOOL = "pysurr adapter with PythonFMU"
+DRIVER_STOP_SECONDS = 20.0
+
+Config = dict[str, Any]
+
+_starting = threading.local()
+
+
+def is_adapter(description: Description) -> bool:
+    """Whether running this FMU moves hardware."""
+    return description.tool == TOOL
+
+
+def configuration(setup: Setup) -> Config:
+    """An adapter's link and channels, with the parameters that this run sets."""
+    from cosim.fmu.archive import Archive
+
+    path = setup.description.path
+    with Archive(path) as archive, archive.open("resources/adapter.json") as file:
+        config: Config = json.load(file)
+    if config["version"] > VERSION:
+        raise InputError(f"{path} has format version {config['version']}, which is newer than this pysurr. Upgrade.")
+    return config | {name: setup.values[name][0] for name in ("address", "timeout", "resend") if name in setup.values}
+
+
+@contextlib.contextmanager
+def announcements() -> Iterator[list[Guard]]:
+    """The guards of the adapters that are instantiated in the block. pythonfmu runs them in this very interpreter."""
+    _starting.guards = []
+    try:
+        yield _starting.guards
+    finally:
+        del _starting.guards
+
+
+def announce(guard: Guard) -> None:
+    getattr(_starting, "guards", []).append(guard)
+
+
+def is_moving(journal: memoryview) -> bool:
+    """Whether a rig has had a command and no stop."""
+    return bool(wire.HEADER.unpack_from(journal, JOURNAL.size)[0] == wire.STEP)
+
+
+def stop_for_dead_worker(config: Config, journal: memoryview) -> str:
+    """Stop a rig whose adapter no longer can, and say how that went."""
+    address = config["address"]
+    if config["protocol"] == "tcp":
+        return f"The connection to the rig at {address} was closed."
+    frame = wire.stop_frame(bytes(journal[JOURNAL.size :][: wire.frame_format(len(config["commands"])).size]))
+    try:
+        if config["protocol"] == "driver":
+            _stop_in_new_process(config, frame)
+        else:
+            try:
+                Stopper().stop(config | {"local_port": JOURNAL.unpack_from(journal)[0]}, frame)
+            except RunError:  # the adapter's port, which a rig may insist on, is taken
+                Stopper().stop(config | {"local_port": 0}, frame)
+    except RunError as error:
+        return f"The rig at {address} was NOT STOPPED, so stop it by hand: {error}."
+    return f"The rig at {address} was stopped."
+
+
+class Stopper:
+    def stop(self, config: Config, frame: bytes) -> None:
+        try:
+            with contextlib.closing(open_link(config)) as link:
+                link.stop(frame)
+        except Exception as error:
+            raise RunError(str(error)) from None
+
+
+def _stop_in_new_process(config: Config, frame: bytes) -> None:
+    """The driver may be what crashed or hung."""
+    process = Process(f"{__name__}:Stopper")
+    limit = threading.Timer(DRIVER_STOP_SECONDS, process.kill)
+    limit.start()
+    try:
+        process.call("stop", config, frame)
+    finally:
+        limit.cancel()
+        process.close()

@@ -1,0 +1,218 @@
+"""What stands on a virtual rig: FMUs that advance by the frames' time, and the flaws of real channels."""
+
+import math
+import random
+from array import array
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cosim.errors import InputError, RunError, unknown_name
+from cosim.files import PathLike
+from cosim.fmu.describe import describe
+from cosim.master.simulation import Simulation
+from cosim.signals.table import Table
+from cosim.system.assemble import assemble
+from cosim.system.names import Port
+from cosim.system.system import System, Value
+from cosim.system.wiring import wire
+
+TICK = 1 / 768e6
+"""Seconds. It divides a microsecond, 1/60 s and 1/4096 s."""
+_NO_ROWS = 1e6
+"""A recording interval. The rig keeps its own rows."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The system, and its variables by the names of the channels."""
+
+    system: System
+    commands: dict[str, str]
+    measures: dict[str, str]
+    noise: Mapping[str, float]
+    quantisation: Mapping[str, float]
+    delay: Mapping[str, float]
+    units: dict[str, str]
+    seed: int
+
+
+def specimen_system(
+    source: System | PathLike, actuator: PathLike | None, connect: Mapping[str, str], values: Mapping[str, Value]
+) -> System:
+    """An actuator is joined to the specimen as `connect` says, and else wherever an output and an input share a name."""
+    if actuator is None:
+        system = assemble(source)
+    elif isinstance(source, System) or Path(source).suffix.lower() != ".fmu":
+        raise InputError("An actuator goes with a specimen FMU. Add it to the scenario instead.")
+    else:
+        system = System().add("actuator", actuator).add("specimen", source)
+        fmus = {name: describe(component.fmu) for name, component in system.components.items()}
+        for giver, taker in (("actuator", "specimen"), ("specimen", "actuator")):
+            offered = {variable.name for variable in fmus[giver].with_causality("output")}
+            for variable in fmus[taker].with_causality("input"):
+                if variable.name in offered and f"{taker}.{variable.name}" not in connect:
+                    system.connect(f"{giver}.{variable.name}", f"{taker}.{variable.name}")
+        if not system.connections and not connect:
+            raise InputError("The actuator and the specimen share no names. Join them: --connect specimen.u=actuator.x")
+    for target, origin in connect.items():
+        system.connect(origin, target)
+    system.values.update(values)
+    return system
+
+
+def bench(
+    system: System,
+    commands: Sequence[str] | None,
+    measures: Sequence[str] | None,
+    flaws: Mapping[str, Mapping[str, float] | float | None],
+    seed: int,
+) -> Bench:
+    """By default the commands are the inputs that nothing drives, and the measurements are all outputs."""
+    wiring = wire(system, interactive=True)
+    inputs = [port for port in wiring.names.with_causality("input") if port not in wiring.links]
+    outputs = wiring.names.with_causality("output")
+
+    def choose(wanted: Sequence[str] | None, usual: list[Port], kind: str) -> dict[str, Port]:
+        usual = [port for port in usual if port.variable.is_real and not port.key[1].startswith("surrogate.")]
+        known = {port.key[1]: port for port in usual} | {port.name: port for port in usual}  # the specimen's win
+        for name in wanted or ():
+            if name not in known:
+                raise unknown_name(kind, name, known)
+        if not (chosen := {name: known[name] for name in wanted or [port.name for port in usual]}):
+            raise InputError(f"The rig has no real {kind}. It needs an input to command and an output to measure.")
+        return chosen
+
+    commanded, measured = choose(commands, inputs, "free input"), choose(measures, outputs, "output")
+    by_channel = {}
+    for flaw, given in flaws.items():
+        sizes = (
+            given if isinstance(given, Mapping) else dict.fromkeys(commanded if flaw == "delay" else measured, given)
+        )
+        known = commanded | measured if flaw == "delay" else measured
+        by_channel[flaw] = {name: size for name, size in sizes.items() if size}
+        for name, size in by_channel[flaw].items():
+            if name not in known:
+                raise unknown_name("channel", name, known, f"the {flaw}")
+            if not 0 < size < math.inf:
+                raise InputError(f"The {flaw} of '{name}' must be a finite number, 0 or more, not {size}.")
+    units = {name: port.variable.unit.name for name, port in (commanded | measured).items() if port.variable.unit}
+    names = ({name: port.name for name, port in ports.items()} for ports in (commanded, measured))
+    return Bench(system, *names, **by_channel, units=units, seed=seed)  # type: ignore[call-arg, arg-type]
+
+
+class _Delay:
+    """Linear between the samples that it is given."""
+
+    def __init__(self, seconds: float, time: float, value: float) -> None:
+        self._seconds = seconds
+        self._samples = deque([(time, value)])
+
+    def __call__(self, time: float, value: float) -> float:
+        samples, past = self._samples, time - self._seconds
+        if samples[-1][0] >= time:
+            samples.pop()
+        samples.append((time, value))
+        while len(samples) > 2 and samples[1][0] <= past:
+            samples.popleft()
+        if past <= samples[0][0]:
+            return samples[0][1]
+        (before, old), (after, new) = samples[0], samples[1]
+        return old + (new - old) * (past - before) / (after - before)
+
+
+class Plant(Simulation):
+    """It follows the master's rule, so that a test on it gives what coupling the FMUs directly would."""
+
+    def __init__(self, bench: Bench) -> None:
+        system = bench.system.copy()
+        self._own_step = system.settings.step
+        system.configure(step=self._own_step or TICK, interval=None if self._own_step else _NO_ROWS, parallel=False)
+        super().__init__(system)
+        self.bench = bench
+        self.is_hardware = bool(self._engine.layout.rigs)
+        self._inputs, self._outputs = list(bench.commands.values()), list(bench.measures.values())
+        self._commands = [self.get(name) for name in self._inputs]
+        starts = zip((*bench.commands, *bench.measures), (*self._commands, *self._read()), strict=True)
+        delays = [
+            _Delay(bench.delay[name], self.time, value) if name in bench.delay else None for name, value in starts
+        ]
+        self._command_delays = delays[: len(self._inputs)]
+        self._sensors = [
+            (delay, bench.noise.get(name), bench.quantisation.get(name))
+            for name, delay in zip(bench.measures, delays[len(self._inputs) :], strict=True)
+        ]
+        self._gauss = random.Random(bench.seed).gauss
+        self._log = array("d")
+        self._start = self.time
+
+    def _read(self) -> list[float]:
+        return [self.get(name) for name in self._outputs]
+
+    def _write(self, commands: Sequence[float]) -> None:
+        for name, value in zip(self._inputs, commands, strict=True):
+            self.set(name, value)
+
+    def _move_to(self, time: float) -> bool:
+        engine = self._engine
+        ticks = round((time - self._start) / (self._own_step or TICK)) * engine.clock.step - self._run.tick
+        if ticks < 0 and (self._own_step is None or time < self._start):
+            raise RunError(f"the time went back from {self.time:.9g} s to {time:.9g} s, which the specimen cannot")
+        if ticks > 0:
+            if self._own_step is None:
+                engine.set_step(ticks)
+            self._advance(self._run.tick + ticks)
+        return ticks > 0
+
+    def _take_rows(self) -> None:
+        self._board.take(self._engine.layout.width)
+
+    def respond(self, time: float, commands: Sequence[float]) -> list[float]:
+        """The measurements at `time`, with the commands for that time."""
+        if not math.isfinite(time + sum(commands)):
+            raise RunError("a command or its time was not finite")
+        applied = [delay(time, u) if delay else u for delay, u in zip(self._command_delays, commands, strict=True)]
+        if self.is_hardware:
+            self._write(applied)
+            if not self._move_to(time) and list(commands) != self._commands:
+                raise RunError(
+                    f"a second, different command came for t = {time:.9g} s. Hardware cannot repeat a step: "
+                    "use an explicit integrator, or a linear algorithm"
+                )
+        else:
+            self._move_to(time)
+            self._write(applied)
+        self._commands, values = list(commands), self._read()
+        self._log.extend((time, *commands, *values))
+        for index, (delay, noise, step) in enumerate(self._sensors):
+            value = delay(time, values[index]) if delay else values[index]
+            if noise:
+                value += self._gauss(0, noise)
+            values[index] = round(value / step) * step if step else value
+        return values
+
+    def stiffness(self, size: int) -> np.ndarray:
+        """Of the first measurements against the first commands, now. Hardware is never probed: its tangent is zero."""
+        matrix = np.zeros((size, size))
+        for column in range(0 if self.is_hardware else size):
+            name = self._inputs[column]
+            value = self.get(name)
+            change, sides = 1e-6 * max(abs(value), 1e-3), []
+            for probe in (value + change, value - change, value):
+                self.set(name, probe)
+                sides.append(np.array(self._read()[:size]))
+            matrix[:, column] = (sides[0] - sides[1]) / (2 * change)
+        return matrix
+
+    def stop_hardware(self) -> None:
+        if self._engine.realtime:
+            self._engine.realtime.stop()
+
+    def log(self) -> Table:
+        """Each frame's commands, and the true values of what was measured."""
+        names = [*self.bench.commands, *self.bench.measures]
+        time, *columns = np.array(self._log).reshape(-1, 1 + len(names)).T
+        return Table(time, dict(zip(names, columns, strict=True)), self.bench.units)

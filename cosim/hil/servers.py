@@ -1,0 +1,220 @@
+"""The rig's end of each protocol. `serve` handles one test, and raises `RunError` unless the master ended it."""
+
+import contextlib
+import os
+import random
+import select
+import socket
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from cosim.errors import RunError
+from cosim.hil.plant import Plant
+from cosim.hil.runtime import wire
+
+MAX_MESSAGE_VALUES = 1 << 20
+_GET_BLOCK = {7: 0, 8: 1, 9: 2, wire.GET_FORCE: 3, 11: 4}
+_STIFFNESS, _DAMPING_AND_MASS = (12, 13), (14, 15)
+_UNANSWERED = (1, 2, 4, wire.COMMIT)
+
+
+class Server(ABC):
+    address: str
+
+    def __init__(self, watchdog: float | None) -> None:
+        self._watchdog = watchdog
+        self.ignored = 0
+
+    @abstractmethod
+    def serve(self, plant: Plant) -> None: ...
+
+    def _starved(self) -> RunError:
+        return RunError(f"its watchdog saw no new command for {self._watchdog:g} s")
+
+
+class Framed(Server):
+    def __init__(self, watchdog: float | None, loss: float, seed: int) -> None:
+        super().__init__(watchdog)
+        self._loss, self._random = loss, random.Random(seed).random
+        self._has_stopped = False
+
+    @abstractmethod
+    def _receive(self, size: int, seconds: float | None) -> tuple[bytes, Any] | None: ...
+
+    @abstractmethod
+    def _send(self, frame: bytes, receiver: Any) -> None: ...
+
+    def serve(self, plant: Plant) -> None:
+        request, reply = (wire.frame_format(len(each)) for each in (plant.bench.commands, plant.bench.measures))
+        master, last, answer, deadline, self.ignored = None, 0, b"", None, 0
+        blank = bytes(reply.size - wire.HEADER.size)
+        has_stopped, self._has_stopped = self._has_stopped, True
+        while True:
+            left = deadline and deadline - monotonic()
+            # What is already waiting counts, since it is this process that was held up.
+            received = self._receive(request.size, left and max(left, 1e-6))
+            if received and not (self._loss and self._random() < self._loss):
+                packet, sender = received
+                kind, sequence, time = wire.HEADER.unpack_from(packet.ljust(wire.HEADER.size, b"\0"))
+                if kind == wire.STOP and len(packet) >= wire.HEADER.size and (answer or not has_stopped):
+                    self._send(packet[: wire.HEADER.size] + blank, sender)  # whoever says stop is obeyed
+                    return
+                ahead = (sequence - last) % wire.SEQUENCES
+                if kind != wire.STEP or len(packet) != request.size or (answer and sender != master):
+                    self.ignored += 1
+                elif not answer and has_stopped and sequence > 1:
+                    self._send(wire.HEADER.pack(wire.STOP, sequence, time) + blank, sender)
+                elif answer and not 0 < ahead < wire.SEQUENCES // 2:
+                    self.ignored += 1
+                    if not ahead:
+                        self._send(answer, sender)
+                else:
+                    try:
+                        answer = reply.pack(kind, sequence, time, *plant.respond(time, request.unpack(packet)[3:]))
+                    except RunError:
+                        self._send(wire.HEADER.pack(wire.STOP, sequence, time) + blank, sender)
+                        raise
+                    if not (self._loss and self._random() < self._loss):
+                        self._send(answer, sender)
+                    master, last, deadline = sender, sequence, self._watchdog and monotonic() + self._watchdog
+                    continue
+            if left is not None and (left <= 0 or not received) and monotonic() >= (deadline or 0):
+                raise self._starved()
+
+
+def _bound(address: str, kind: socket.SocketKind) -> tuple[socket.socket, str]:
+    host, port = wire.split_address(f"127.0.0.1:{address}" if address.isdecimal() else address)
+    family, _, _, _, local = socket.getaddrinfo(host, port, type=kind)[0]
+    if kind == socket.SOCK_STREAM:
+        bound = socket.create_server((host, port), family=family)
+    else:
+        bound = socket.socket(family, kind)
+        bound.bind(local)
+    return bound, f"{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
+
+
+class Udp(Framed):
+    def __init__(self, address: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._socket, self.address = _bound(address, socket.SOCK_DGRAM)
+
+    def _receive(self, size: int, seconds: float | None) -> tuple[bytes, Any] | None:
+        if select.select([self._socket], [], [], seconds)[0]:
+            with contextlib.suppress(ConnectionError):  # how Windows reports an answer that found nobody
+                return self._socket.recvfrom(1 << 16)
+        return None
+
+    def _send(self, frame: bytes, receiver: Any) -> None:
+        self._socket.sendto(frame, receiver)
+
+
+class Serial(Framed):
+    """On a device, or with the address `pty` on a new pseudo-terminal."""
+
+    def __init__(self, address: str, baud: int, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._envelopes: wire.Envelopes | None = None
+        self._line: Any = None
+        if address == "pty":
+            import tty
+
+            self._terminal, far_end = os.openpty()  # the far end stays open, so that masters can come and go
+            tty.setraw(far_end)
+            self.address = os.ttyname(far_end)
+        else:
+            import serial
+
+            self._line, self.address = serial.Serial(address, baud, timeout=0.01), address
+
+    def _receive(self, size: int, seconds: float | None) -> tuple[bytes, Any] | None:
+        envelopes = self._envelopes = self._envelopes or wire.Envelopes(size)
+        if self._line:
+            data = self._line.read(envelopes.missing)
+        else:
+            ready = select.select([self._terminal], [], [], seconds)[0]
+            data = os.read(self._terminal, envelopes.missing) if ready else b""
+        frames = list(envelopes.feed(data))
+        return (frames[0], None) if frames else None
+
+    def _send(self, frame: bytes, receiver: Any) -> None:
+        self._line.write(wire.enveloped(frame)) if self._line else os.write(self._terminal, wire.enveloped(frame))
+
+
+class Tcp(Server):
+    """For OpenFresco's generic TCP control and for OpenSees's genericClient element, which share their messages."""
+
+    def __init__(self, address: str, watchdog: float | None, stiffness: Sequence[float] | None) -> None:
+        super().__init__(watchdog)
+        self._listener, self.address = _bound(address, socket.SOCK_STREAM)
+        self._stiffness = stiffness
+
+    def serve(self, plant: Plant) -> None:
+        with self._listener.accept()[0] as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            try:
+                self._converse(connection, plant)
+            except TimeoutError:
+                raise self._starved() from None
+            except ConnectionError:
+                raise RunError("the master closed the connection without ending the test") from None
+
+    def _converse(self, connection: socket.socket, plant: Plant) -> None:
+        *sizes, length = wire.SIZES.unpack(_receive_exactly(connection, wire.SIZES.size))
+        sent, wanted = sizes[:5], sizes[5:]
+        commands, measures, dofs = len(plant.bench.commands), len(plant.bench.measures), wanted[3]
+        if min(sizes) < 0 or not max(1 + sum(sent), sum(wanted), 1) <= length <= MAX_MESSAGE_VALUES or not sent[4]:
+            raise RunError(f"the client's sizes {sizes} and {length} are not those of the protocol, or have no time")
+        # OpenSees sends velocities and accelerations whether or not they are needed.
+        if commands not in np.cumsum(sent[:4]) or measures != sum(wanted[:4]):
+            raise RunError(
+                f"the client sends blocks of {sent[:4]} values and wants {sum(wanted[:4])} back, but the rig has "
+                f"{commands} commands and {measures} measurements. Choose them with --command and --measure"
+            )
+        trial, measured = None, [0.0] * sum(wanted)
+        while True:
+            code, *values = struct.unpack_from(f"<{1 + sum(sent)}d", _receive_exactly(connection, 8 * length))
+            if code in (wire.END, 98):
+                return
+            if code == wire.SET_TRIAL:
+                trial = values  # acted on only when an answer is due: a corrector's trial must not move a rig
+                connection.settimeout(self._watchdog)
+                continue
+            if code in _UNANSWERED:
+                continue
+            needs_trial = code == wire.GET_MEASURED or code in _GET_BLOCK or (code == 13 and not plant.is_hardware)
+            if trial and needs_trial:
+                time = trial[sum(sent[:4])]
+                measured, trial = plant.respond(time, trial[:commands]) + [time] * wanted[4], None
+            if code == wire.GET_MEASURED:
+                answer = measured
+            elif code in _GET_BLOCK:
+                answer = measured[sum(wanted[: _GET_BLOCK[code]]) :][: wanted[_GET_BLOCK[code]]]
+            elif code in _STIFFNESS and dofs <= commands and dofs**2 <= length:
+                answer = self._tangent(plant, dofs).ravel("F").tolist()
+            elif code in _DAMPING_AND_MASS:
+                answer = []  # the measured force has them in it already
+            else:
+                raise RunError(f"the client sent the code {code:g}, which the rig cannot answer")
+            connection.sendall(struct.pack(f"<{len(answer)}d", *answer).ljust(8 * length, b"\0"))
+
+    def _tangent(self, plant: Plant, dofs: int) -> np.ndarray:
+        if not self._stiffness:
+            return plant.stiffness(dofs)
+        if len(self._stiffness) != dofs**2:
+            raise RunError(f"the client has {dofs} degrees of freedom, so the stiffness needs {dofs**2} values")
+        return np.reshape(self._stiffness, (dofs, dofs))
+
+
+def _receive_exactly(connection: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        wire.acknowledge_at_once(connection)
+        if not (part := connection.recv(size - len(data))):
+            raise ConnectionError
+        data += part
+    return data

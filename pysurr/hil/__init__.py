@@ -1,0 +1,1 @@
+"""Hybrid testing: the adapter FMU, delay compensators, tracking scores and replay."""
