@@ -48,7 +48,9 @@ def animation(study: Study, runs: Mapping[str, Table]) -> str:
         points = [" ".join(f"{x:.1f},{y:.1f}" for x, y in frame) for frame in pixels]
         return make.polyline(moving("points", points), points=points[0], style=style)
 
+    pin = make.circle(r="4.5", style="fill:white;stroke:#1d232c;stroke-width:1.5")
     parts = [
+        make.marker(pin, id="pin", markerUnits="userSpaceOnUse", overflow="visible"),
         make.rect(x="0", y="36", width=str(_WIDTH), height="4", fill="#e8ebef"),
         make.rect(moving("width", ["0", str(_WIDTH)]), x="0", y="36", width="0", height="4", fill="#4a5260"),
         make.text(f"{duration:g} s, in real time", x=str(_WIDTH), y="22", style="text-anchor:end;fill:#4a5260"),
@@ -57,7 +59,8 @@ def animation(study: Study, runs: Mapping[str, Table]) -> str:
         pen = f"fill:none;stroke:{colour};stroke-width:{width};stroke-linecap:round;stroke-linejoin:round"
         dashed = f"{pen};stroke-dasharray:1 7" if index else f"{pen};stroke:#dde1e7"
         parts += [line(table, chain, dashed) for chain in study.cylinders]
-        parts += [line(table, chain, pen) for chain in study.links]
+        pins = pen if index < len(runs) - 1 else f"{pen};marker:url(#pin)"
+        parts += [line(table, chain, pins) for chain in study.links]
         parts.append(make.path(d=f"M{8 + 190 * index} 17h28", style=pen))
         parts.append(make.text(label, x=str(50 + 190 * index), y="22", fill="#1d232c"))
     picture = make.svg(*parts, viewBox=f"0 0 {_WIDTH} {height}", style="font:15px system-ui,sans-serif")

@@ -17,13 +17,13 @@ def with_pyfmi(job: dict[str, Any], fmu: str, solver: str, tolerance: float) -> 
     from pyfmi import load_fmu
 
     model = load_fmu(fmu, kind="ME", log_file_name="log.txt")
+    solver, _, method = solver.partition(" ")
     options = model.simulate_options()
     options.update(solver=solver, ncp=len(job["times"]) - 1, result_handling="memory", filter=job["outputs"])
     options["with_jacobian"] = False
-    options[f"{solver}_options"].update(rtol=tolerance, maxh=LONGEST_STEP, verbosity=50)
-    options[f"{solver}_options"]["atol"] = tolerance * np.array(job["nominals"][fmu])
-    if solver != "CVode":
-        options[f"{solver}_options"]["maxsteps"] = 10_000_000
+    own = options[f"{solver}_options"]
+    own.update(rtol=tolerance, atol=tolerance * np.array(job["nominals"][fmu]), maxsteps=10_000_000, verbosity=50)
+    own.update({"discr": "Adams", "iter": "FixedPoint"} if method == "Adams" else {}, maxh=LONGEST_STEP)
     inputs = list(job["inputs"]), np.array([job["corners"], *job["inputs"].values()]).T
     began = time.perf_counter()
     result = model.simulate(0, job["times"][-1], input=inputs, options=options)

@@ -27,9 +27,10 @@ HORIZON = 3.0
 TOLERANCES = (1e-3, 1e-5, 1e-7)
 FIXED_STEPS = (5e-3, 1e-3, 2.5e-4)
 _SOLVERS = {
-    "PyFMI": {"CVode": "stiff", "Radau5ODE": "stiff", "Dopri5": "non-stiff"},
+    "PyFMI": {"CVode BDF": "stiff", "Radau5ODE": "stiff", "CVode Adams": "non-stiff"},
     "SciPy": {"BDF": "stiff", "LSODA": "switching", "RK45": "non-stiff"},
 }
+_FIXED = "pysurr RK4 (fixed step)"
 _TIME_LIMIT = 900.0
 
 
@@ -95,15 +96,12 @@ def _results(job: dict[str, Any], library: str, runs: Sequence[Any], progress: P
 def _fixed(study: Study, reference: Table, label: str, fmu: Path, step: float) -> Solved:
     # The master holds inputs over a step, so it is given those of the step's middle.
     centred = Table(study.manoeuvre.time - step / 2, study.manoeuvre.columns)
-    solver = "pysurr RK4 (fixed step)"
     try:
         seconds, result = timed(fmu, centred, HORIZON, step=step, solver="rk4", solver_step=step)
     except RunFailed:
-        return Solved(label, solver, step)
-    steps = round(HORIZON / step)
-    return Solved(
-        label, solver, step, seconds, steps, 4 * steps, max(errors(reference, result, reference.names).values())
-    )
+        return Solved(label, _FIXED, step)
+    steps, error = round(HORIZON / step), max(errors(reference, result, reference.names).values())
+    return Solved(label, _FIXED, step, seconds, steps, 4 * steps, error if error < 100 else np.inf)
 
 
 def timed(fmu: Path, manoeuvre: Table, stop: float, step: float = STEP, **options: Any) -> tuple[float, Table]:
@@ -119,10 +117,10 @@ def timed(fmu: Path, manoeuvre: Table, stop: float, step: float = STEP, **option
 def solver_rows(found: Sequence[Solved]) -> list[list[str]]:
     """With a header, at each solver's middle setting. The gain is over the full model under the same solver."""
     rows = [["Solver", "Model", "Time", "Steps", "Evaluations", "NRMSE", "Gain"]]
-    shown = [each for each in found if each.setting == (FIXED_STEPS if "RK4 " in each.solver else TOLERANCES)[1]]
+    shown = [each for each in found if each.setting == (FIXED_STEPS if each.solver == _FIXED else TOLERANCES)[1]]
     for each in shown:
         full = next(other for other in shown if other.solver == each.solver)
-        figures = ["fails", "", "", "", ""]
+        figures = ["unstable" if each.solver == _FIXED else "fails", "", "", "", ""]
         if np.isfinite(each.error):
             gain = "" if each is full else summary.number(full.seconds / each.seconds, "×")
             counts = str(each.steps), str(each.evaluations)

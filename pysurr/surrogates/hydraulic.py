@@ -5,6 +5,7 @@ pressure to 1 at the supply pressure. With the valve shut, the two springs hold 
 goes with the root of what pressure is left, so a load slows the cylinder. Nothing relaxes faster than `m.fastest`.
 
 The knowns are the command, the length, its rate and the thrust to start with, followed by the `COEFFICIENTS`.
+The last of those may be left out. With it the spool is of second order, and its speed is a fourth state.
 `m.si` takes the first four to SI units and the command to an opening, measured from `m.neutral`. `m.ends` are the
 lengths at the ends of the stroke, and `m.newtons` is the unit of the thrust.
 """
@@ -23,12 +24,14 @@ COEFFICIENTS = {
     "rod_speed": ("m/s", "The same for the rod side"),
     "piston_modulus": ("N", "Stiffness of the piston side times the length of its oil column"),
     "rod_modulus": ("N", "The same for the rod side"),
+    "hardening": ("1", "Share by which the oil is stiffer at the supply pressure than at the return pressure"),
     "piston_dead_length": ("m", "Length of the piston side's oil column when fully retracted"),
     "rod_dead_length": ("m", "Length of the rod side's oil column when fully extended"),
     "preload": ("1", "Share of the supply pressure on the rod side at the start"),
     "viscous": ("N.s/m", "Viscous friction"),
     "coulomb": ("N", "Sliding friction"),
     "creep": ("m/s", "Speed over which sliding friction builds up"),
+    "inner_lag": ("s", "Time constant of the spool's speed"),
 }
 _VACUUM = -0.01
 """Oil cannot pull. The return pressure is taken as a hundredth of the supply's."""
@@ -40,19 +43,20 @@ def _knowns(xp: Any, m: Any, u: Any, p: Any) -> SimpleNamespace:
     rows = xp.vstack([u, p])
     command = (rows[0:1, :] - m.neutral) * m.si[0:1, :]
     signals = {name: rows[at : at + 1, :] * m.si[at : at + 1, :] for at, name in enumerate(("s", "ds", "F0"), 1)}
-    coefficients = {name: rows[at : at + 1, :] for at, name in enumerate(COEFFICIENTS, 4)}
+    coefficients = {name: rows[at : at + 1, :] for at, name in enumerate(COEFFICIENTS, 4) if at < rows.shape[0]}
     return SimpleNamespace(command=command, **signals, **coefficients)
 
 
 def start(xp: Any, m: Any, u: Any, p: Any) -> Any:
     k = _knowns(xp, m, u, p)
     rod = xp.maximum(k.preload, (k.offset - k.F0) / k.pull)
-    return xp.vstack([xp.zeros_like(rod), (k.F0 - k.offset + rod * k.pull) / k.push, rod])
+    piston, shut = (k.F0 - k.offset + rod * k.pull) / k.push, xp.zeros_like(rod)
+    return xp.vstack([shut, piston, rod, shut] if hasattr(k, "inner_lag") else [shut, piston, rod])
 
 
 def evolve(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:
     k = _knowns(xp, m, u, p)
-    spool, piston, rod = x[0:1, :], x[1:2, :], x[2:3, :]
+    spool, piston, rod = x[0:1, :], xp.maximum(x[1:2, :], _VACUUM), xp.maximum(x[2:3, :], _VACUUM)
     stroke = m.ends[1:2, :] - m.ends[0:1, :]
     out, left = k.s - m.ends[0:1, :], m.ends[1:2, :] - k.s
     extends = xp.maximum(xp.sign(spool), 0.0)
@@ -66,15 +70,14 @@ def evolve(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:
 
     piston_stiffness = k.piston_modulus / (k.push * (xp.maximum(out, 0.0) + k.piston_dead_length))
     rod_stiffness = k.rod_modulus / (k.pull * (xp.maximum(left, 0.0) + k.rod_dead_length))
-    piston_drop = extends - xp.maximum(piston, _VACUUM)
-    rod_drop = 1 - extends - xp.maximum(rod, _VACUUM)
-    return xp.vstack(
-        [
-            (xp.clip(k.command, -k.saturation, k.saturation) - spool) / k.lag,
-            rate(piston_drop, k.piston_speed, piston_stiffness, k.ds),
-            rate(rod_drop, k.rod_speed, rod_stiffness, -k.ds),
-        ]
-    )
+    sides = [
+        rate(extends - piston, k.piston_speed, piston_stiffness * (1 + k.hardening * piston), k.ds),
+        rate(1 - extends - rod, k.rod_speed, rod_stiffness * (1 + k.hardening * rod), -k.ds),
+    ]
+    spool_speed = (xp.clip(k.command, -k.saturation, k.saturation) - spool) / k.lag
+    if hasattr(k, "inner_lag"):
+        return xp.vstack([x[3:4, :], *sides, (spool_speed - x[3:4, :]) / k.inner_lag])
+    return xp.vstack([spool_speed, *sides])
 
 
 def outputs(xp: Any, m: Any, x: Any, u: Any, p: Any) -> Any:

@@ -75,7 +75,7 @@ def fit_law(recipe: Recipe, progress: Progress = silent) -> FittedLaw:
     progress("Running the actuator on the rig", None)
     random = np.random.default_rng([recipe.seed, 0])
     runs = _runs(rig, LAWS[name].trials(rig, random, recipe.duration))
-    found = evolve_law(name, rig, step, runs, random, lambda: clock.spent < recipe.budget, progress)
+    found = evolve_law(name, rig, runs, random, lambda: clock.spent < recipe.budget, progress)
     load = rig.load
     provenance = {
         "source": {path.name: f"SHA-256 {content_key(path)}…" for path in recipe.source} or recipe.cylinder,

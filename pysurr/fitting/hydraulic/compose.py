@@ -18,7 +18,7 @@ from pysurr.exporters.export import export
 from pysurr.exporters.layout import Layout
 from pysurr.exporters.modelica import modelica_block
 from pysurr.fitting.hydraulic.flat import FlatModel
-from pysurr.fitting.hydraulic.laws import LAWS
+from pysurr.fitting.hydraulic.laws import LAWS, coefficients_of
 from pysurr.modelica.omc import quoted
 from pysurr.modelica.request import request
 from pysurr.surrogates import storage
@@ -130,7 +130,6 @@ def _component(name: str, law: Surrogate) -> str:
     """The law's Modelica block with plain ports in SI units, between the two flanges of an actuator."""
     if law.family not in LAWS:
         raise InputError(f"'{law.name}' is of the {law.family} family. Fit it with --family {' or '.join(LAWS)}.")
-    count = len(law.equations.COEFFICIENTS)
     starting = starts(law.inputs + law.parameters)[:4, 0] * np.r_[1, law.arrays["si"][1:, 0]]
     plain = replace(
         law,
@@ -138,7 +137,7 @@ def _component(name: str, law: Surrogate) -> str:
             Port(port, start=float(start)) for port, start in zip(("u", "s", "ds", "F0"), starting, strict=True)
         ),
         outputs=(Port("F"),),
-        parameters=law.parameters[-count:],
+        parameters=coefficients_of(law),
         arrays=law.arrays | {"si": np.r_[law.arrays["si"][0], 1, 1, 1], "newtons": np.array(1)},
         envelope={},
     )

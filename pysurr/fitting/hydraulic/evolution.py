@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,16 +12,18 @@ import casadi
 import numpy as np
 
 from cosim.progress import Progress
-from pysurr.fitting.hydraulic.laws import LAWS, law_surrogate, tamed
+from pysurr.fitting.hydraulic.laws import LAWS, Search, coefficients_of, law_surrogate, tamed
 from pysurr.fitting.hydraulic.rig import Rig, Trial, acceleration
 from pysurr.fitting.learning.model import Model
 from pysurr.fitting.learning.records import Records
 from pysurr.fitting.learning.rollout import Rollout
 from pysurr.surrogates.backends import casadi_backend
-from pysurr.surrogates.definition import Surrogate
+from pysurr.surrogates.definition import Surrogate, names
 
 _MOST_STAGES, _GENERATIONS = 14, 20
 _ENOUGH_GAIN = 0.02
+_WORTH_EXTENDING = 0.1
+"""NRMSE in percent."""
 _GOOD_ENOUGH = 5e-5
 """An RMS error, in ranges, at which the rig's own co-simulation is no better."""
 
@@ -43,7 +45,7 @@ class _OnTheRig:
     def __init__(self, law: Surrogate) -> None:
         xp, equations = casadi_backend(), law.equations
         shapes = {name: array.shape for name, array in law.arrays.items()}
-        shapes |= {"coefficients": (len(equations.COEFFICIENTS), 1), "rig": (4, 1)}
+        shapes |= {"coefficients": (len(coefficients_of(law)), 1), "rig": (4, 1)}
         arrays = {name: casadi.SX.sym(name, *shape) for name, shape in shapes.items()}
         m, drive = SimpleNamespace(**arrays), casadi.SX.sym("drive", 5)
         command, load, length, force, begins = casadi.vertsplit(drive)
@@ -78,15 +80,35 @@ class _OnTheRig:
 def evolve_law(
     name: str,
     rig: Rig,
-    step: float,
     runs: Sequence[tuple[Trial, np.ndarray]],
     random: np.random.Generator,
     in_time: Callable[[], bool],
     progress: Progress,
 ) -> Found:
-    searches = LAWS[name].searches(rig, step)
+    step = rig.law_step
+    searches, records, extension = LAWS[name].searches(rig, step), _records(rig, runs), LAWS[name].extension
+    plain = _evolve(name, rig, searches, records, random, in_time, progress)
+    if not extension or plain.error < _WORTH_EXTENDING or not in_time():
+        return plain
+    found = {port.name: port.start for port in coefficients_of(plain.surrogate)}
+    searches = {key: replace(search, guess=found[key]) for key, search in searches.items()} | extension(found, step)
+    extended = _evolve(name, rig, searches, records, random, in_time, progress)
+    better = extended if extended.error < 0.8 * plain.error else plain
+    return replace(better, evaluations=plain.evaluations + extended.evaluations)
+
+
+def _evolve(
+    name: str,
+    rig: Rig,
+    searches: dict[str, Search],
+    records: Records,
+    random: np.random.Generator,
+    in_time: Callable[[], bool],
+    progress: Progress,
+) -> Found:
+    step = rig.law_step
     law = law_surrogate(name, rig, step, {key: search.guess for key, search in searches.items()})
-    records, on_rig = _records(rig, runs), _OnTheRig(law)
+    on_rig, order = _OnTheRig(law), names(coefficients_of(law))
     arrays = {"rig": np.c_[[*rig.constants.values(), rig.step]], "coefficients": np.zeros((len(searches), 1))}
     model = Model(on_rig, {}, law.arrays | arrays | {"x0": np.zeros((on_rig.order, 1))}, {})  # type: ignore[arg-type]
     rollout = Rollout(model, records)
@@ -96,7 +118,7 @@ def evolve_law(
         columns = np.clip(points, low, high).T
         values = {key: search.value(z) for (key, search), z in zip(searches.items(), columns, strict=True)}
         values = tamed(values, rig, step)
-        return np.array([values[key] for key in law.equations.COEFFICIENTS]).T
+        return np.array([values[key] for key in order]).T
 
     def errors_of(values: np.ndarray) -> np.ndarray:
         candidate = model.with_arrays(coefficients=values[:, None])
@@ -110,7 +132,7 @@ def evolve_law(
             return np.array(list(pool.map(errors_of, coefficients(points))))
 
         best, error, evaluations = _minimise(errors, low, high, random, in_time, progress)
-    found = dict(zip(law.equations.COEFFICIENTS, coefficients(best[None])[0].tolist(), strict=True))
+    found = dict(zip(order, coefficients(best[None])[0].tolist(), strict=True))
     return Found(law_surrogate(name, rig, step, found), 100 * error, evaluations)
 
 

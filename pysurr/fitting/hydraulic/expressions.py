@@ -55,10 +55,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def variable_name(text: str) -> str:
-    """OpenModelica spells a derivative as der(x), der(x,2) or $DER.x, depending on where it stands."""
+    """OpenModelica spells a derivative as der(x), der(x,2) or $DER.x, and a leading $ as _D_ in FMI."""
     if nested := re.fullmatch(r"der\((.*?)(?:, ?(\d+))?\)", text):
         return "$DER." * int(nested[2] or 1) + variable_name(nested[1])
-    return text
+    return re.sub("^_D_", "$", text)
 
 
 class Reader:

@@ -41,6 +41,8 @@ class Law:
     """Given the law's step, within which nothing may relax."""
     step: float
     """By default."""
+    extension: Callable[[dict[str, float], float], dict[str, Search]] | None = None
+    """Given the coefficients found and the step: further ones, which are tried if the law falls short without."""
 
 
 def _duration(rig: Rig, seconds: float, periods: float, most_rows: int) -> float:
@@ -82,6 +84,7 @@ def _hydraulic_searches(rig: Rig, step: float) -> dict[str, Search]:
         "rod_speed": Search(rig.speed * math.sqrt(push / pull), 0.3),
         "piston_modulus": Search(modulus * push, 0.15),
         "rod_modulus": Search(modulus * pull, 0.15),
+        "hardening": Search(0, 0.1, 0, 2, linear=True),
         "piston_dead_length": Search(0.15 * stroke, 0.4, low=0.002 * stroke),
         "rod_dead_length": Search(0.15 * stroke, 0.4, low=0.002 * stroke),
         "preload": Search(0.3, 0.2, 0, 1, linear=True),
@@ -89,6 +92,10 @@ def _hydraulic_searches(rig: Rig, step: float) -> dict[str, Search]:
         "coulomb": Search(0, 0.005 * push, 0, most_sliding, linear=True),
         "creep": Search(0.02 * rig.speed, 0.7, high=0.3 * rig.speed),
     }
+
+
+def _second_order_spool(found: dict[str, float], step: float) -> dict[str, Search]:
+    return {"inner_lag": Search(max(found["lag"] / 3, step), 0.5, low=step)}
 
 
 def _affine_trials(rig: Rig, random: np.random.Generator, duration: float | None) -> list[Trial]:
@@ -111,9 +118,14 @@ def _affine_searches(rig: Rig, step: float) -> dict[str, Search]:
 
 
 LAWS = {
-    "hydraulic": Law(_hydraulic_trials, _hydraulic_searches, 1e-3),
+    "hydraulic": Law(_hydraulic_trials, _hydraulic_searches, 1e-3, _second_order_spool),
     "affine": Law(_affine_trials, _affine_searches, 2.5e-4),
 }
+
+
+def coefficients_of(law: Surrogate) -> tuple[Port, ...]:
+    """The parameters, without the start force of a law that has no input for it."""
+    return (law.inputs + law.parameters)[4:]
 
 
 def tamed(coefficients: dict[str, np.ndarray], rig: Rig, step: float) -> dict[str, np.ndarray]:
@@ -127,15 +139,17 @@ def tamed(coefficients: dict[str, np.ndarray], rig: Rig, step: float) -> dict[st
 def law_surrogate(name: str, rig: Rig, step: float, coefficients: dict[str, float]) -> Surrogate:
     """With the original's ports, and the coefficients as parameters."""
     original = rig.original
-    own_start = Port("F0", Unit("N"), "The thrust to start with")
     inputs = (original.command, original.length, original.speed, *filter(None, [original.start_force]))
     parameters = [
         Port(coefficient, Unit(unit), description, float(coefficients[coefficient]))
         for coefficient, (unit, description) in family(name).COEFFICIENTS.items()
+        if coefficient in coefficients
     ]
     if not original.start_force:
         start = float(original.thrust(rig.load.length, 0, 1e-3)[0])
-        parameters.insert(0, Port(own_start.name, own_start.unit, own_start.description, start))
+        parameters.insert(0, Port("F0", Unit("N"), "The thrust to start with", start))
+    spool_speed = [1 / coefficients["lag"]] if "inner_lag" in coefficients else []
+    nominals = (1.0, 0.5, 0.5, *spool_speed) if name == "hydraulic" else (1.0, max(map(abs, rig.stall)))
     return Surrogate(
         family=name,
         name=f"{original.name}_surrogate",
@@ -151,7 +165,7 @@ def law_surrogate(name: str, rig: Rig, step: float, coefficients: dict[str, floa
         parameters=tuple(parameters),
         outputs=(original.force,),
         envelope={original.command.name: original.command_range, original.length.name: original.length_range},
-        state_nominals=(1.0, 0.5, 0.5) if name == "hydraulic" else (1.0, max(map(abs, rig.stall))),
+        state_nominals=nominals,
         step=step,
         continuous=True,
     )

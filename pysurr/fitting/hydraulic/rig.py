@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ class Rig:
         return rows if inside.all() else rows[: np.argmin(inside)]
 
     def trial(self, random: np.random.Generator, length: float, load: float, duration: float, reach: float) -> Trial:
-        """Steps and holds that keep within about `reach` of the start, and well inside the stroke."""
+        """Quick changes and holds that keep within about `reach` of the start, and well inside the stroke."""
         original = self.original
         low, high = original.ends + np.array([0.08, -0.08]) * original.stroke - length
         low, high = max(low, -reach), min(high, reach)
@@ -124,10 +125,14 @@ class Rig:
                 direction = math.copysign(1, (low + high) / 2 - travel)
             travel += direction * level * self.speed * hold
             openings += [direction * level] * max(1, round(hold / self.step))
+        # The mass is spared jolts that would take over half the force to spare, and might open a relief valve.
+        spare = min(load - self.stall[0], self.stall[1] - load)
+        most = self.step * spare / 4 / self.load.mass / self.speed
+        eased = accumulate(openings[:rows], lambda last, aim: min(max(aim, last - most), last + most), initial=0.0)
         # An actuator that cannot be told what thrust to start with is led from its own to the load.
         start = load if original.start_force else float(original.thrust(length, load, 1e-3)[0])
         ramp = np.minimum(np.arange(rows) / (0.1 * rows), 1)
-        return Trial(length, start, np.array(openings[:rows]), start + (load - start) * ramp)
+        return Trial(length, start, np.array(list(eased))[1:], start + (load - start) * ramp)
 
 
 def sized_rig(original: Original, wanted: RigRecipe, law_step: float) -> Rig:
