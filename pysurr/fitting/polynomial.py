@@ -19,7 +19,7 @@ from pysurr.surrogates.definition import Surrogate
 
 _DEGREE = 3
 _LAGS = (1, 2, 3, 5, 10)
-_PRODUCTS = (2, 6, 16, 40, 100)
+_PRODUCTS = (2, 6, 12, 24, 48, 100)
 _MOST_CANDIDATES = 1000
 _MOST_STATES = 48
 _ROWS = 60_000
@@ -39,7 +39,8 @@ class _Scored:
 
     @property
     def merit(self) -> float:
-        return float(self.score * len(self.model.weights) ** 0.03)
+        """Lower is better. Terms that gain little on the data go wrong first beyond them."""
+        return float(self.score * len(self.model.weights) ** 0.12)
 
 
 def candidates(job: Job) -> Iterator[Surrogate]:
