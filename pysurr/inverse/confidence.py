@@ -28,7 +28,7 @@ def half_widths(problem: OutputError, fit: Fit) -> np.ndarray:
         seen &= values > 5 * np.linalg.norm(doubt / lengths @ directions.T, axis=0)
     inverse = (directions[seen].T / values[seen] ** 2) @ directions[seen] / np.outer(lengths, lengths)
     coloured = inverse @ _coloured_information(slopes, errors / noise) @ inverse
-    freedom = max(1, np.count_nonzero(errors) - count)
+    freedom = max(1, int(np.count_nonzero(errors)) - count)
     deviations = np.sqrt(np.maximum(np.diag(inverse), np.diag(coloured)) * (1 + count / freedom))
     unseen = np.linalg.norm(directions[~seen], axis=0) > 1e-2
     return np.where(unseen, _UNBOUNDED, student.ppf(0.975, freedom) * deviations)

@@ -1,5 +1,6 @@
 """The default method: an iterated smoother through the FMU, under a prior that the data choose."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -44,6 +45,10 @@ class Estimate:
 
 class Estimator:
     """Gauss-Newton on the whole trajectory at once, so that no step depends on a long, perhaps chaotic, simulation."""
+
+    _smoother: Smoother
+    _posterior: Posterior
+    _offset_unseen: bool
 
     def __init__(self, model: BatchedModel, experiment: Experiment, start_state: StartState) -> None:
         self._model, self._experiment, self._start_state = model, experiment, start_state
@@ -104,21 +109,34 @@ class Estimator:
         known = self._start_state == "model" or self._offset_unseen
         self._prior = Prior(_PILOT_ORDER, roughness, noise, known_start=known)
 
-    def _first_sight(self) -> np.ndarray:
-        """A Jacobian under which the sensors feel every unknown, if need be away from rest, where a valve is shut."""
-        resting, blind = self._path, []
+    def _guesses(self) -> Iterator[Trajectory]:
+        """At rest; then in motion, where a multiplier has an effect; then pushed, which opens a shut valve."""
+        n, experiment, resting = self._n, self._experiment, self._path
+        yield resting
+        first = tangents(self._model, resting.points(experiment), slice(1), self._sizes)
+        sensing = first.jacobians[0, n:, :n] * self._sizes[:n] / experiment.spread[:, None]
+        misfit = np.nan_to_num(experiment.measured - first.outputs) / experiment.spread
+        states = resting.states + misfit @ np.linalg.pinv(sensing).T * self._sizes[:n]
         for push in (0, 0.1, -0.1, 1, -1, 10, -10, 1e3, -1e3):
             pieces = resting.pieces.copy()
-            pieces[:, :, 0] += push * self._sizes[self._n : self._n + self._m]
-            self._path = replace(resting, pieces=pieces)
+            pieces[:, :, 0] += push * self._sizes[n : n + self._m]
+            yield Trajectory(states, pieces)
+
+    def _first_sight(self) -> np.ndarray:
+        """Move to the first guess at which the sensors feel every unknown, and return its most telling Jacobian."""
+        blind: list[str] = []
+        for guess in self._guesses():
+            self._path = guess
             try:
                 jacobians = self._jacobians()
             except RunError:
-                if not push:
+                if not blind:
                     raise
                 break
             if not (names := identifiability.blind_inputs(self._experiment, jacobians, self._sizes[: self._n])):
-                return np.asarray(jacobians.mean(axis=0))
+                return np.asarray(
+                    jacobians[np.abs(jacobians[:, :, self._n : self._n + self._m]).sum(axis=(1, 2)).argmax()]
+                )
             blind = blind or names
         raise identifiability.blindness(self._experiment, blind)
 

@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import expm
 
 from cosim.errors import InputError, RunError
 from cosim.fmu.batched.host import Points, Response
@@ -21,7 +20,7 @@ MAX_MATRIX_BYTES = 1 << 30
 
 _FEW_STATES = 6
 _SPOT_CHECKS = 48
-_CHUNK_NUMBERS = 2_000_000
+_CHUNK_NUMBERS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,9 +142,23 @@ def discretised(
         scaled = (slopes[part] if len(slopes) > 1 else slopes) * sizes / sizes[:n, None]
         generator[:, :n, np.r_[:n, n:width:terms]] = scaled * steps[part, None, None]
         generator[:, n:, n:] = powers
-        result[part] = expm(generator)[:, :n]
+        result[part] = _exponentials(generator, n)[:, :n]
     result *= sizes[:n, None] / np.append(sizes[:n], np.repeat(sizes[n:], terms))
     return result[:, :, :n], result[:, :, n:].reshape(count, n, m, terms)
+
+
+def _exponentials(generators: np.ndarray, n: int) -> np.ndarray:
+    """Of a whole stack at once, where SciPy loops in Python. Past the first `n` columns they are nilpotent.
+
+    The identity is added last, so that the slow modes of a stiff model keep their digits through the squarings.
+    """
+    halvings = math.ceil(math.log2(max(1.0, 2 * np.abs(generators[:, :n, :n]).sum(axis=1).max(initial=0))))
+    change = small = generators / 2.0**halvings
+    for term in range(TERMS + 8, 1, -1):
+        change = small + small @ change / term
+    for _ in range(halvings):
+        change = 2 * change + change @ change
+    return np.asarray(change + np.eye(generators.shape[1]))
 
 
 def _reduced(

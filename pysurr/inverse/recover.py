@@ -154,7 +154,7 @@ def _with_sensor(
 
     progress("Tuning the virtual sensor", None)
     sensor = virtual_sensor(experiment, estimate)
-    export(sensor, path, progress=progress)
+    export(sensor, path, platforms=["host"], progress=progress)
     (error,) = sensor.scores.values()
     note = f"On this log the virtual sensor, which is linear and sees only the past, is {error:.2g} % off this force."
     return replace(recovery, sensor=sensor, notes=[*recovery.notes, note])
@@ -162,7 +162,8 @@ def _with_sensor(
 
 def _summarised(batched: BatchedModel, experiment: Experiment, estimate: Estimate) -> Recovery:
     logged, notes = experiment.logged, list(estimate.notes)
-    columns, units = {}, {}
+    columns: dict[str, np.ndarray] = {}
+    units: dict[str, str] = {}
     for index, port in enumerate(experiment.unknowns):
         force = estimate.force[logged, index]
         own = {port.name: force}

@@ -189,7 +189,7 @@ class Smoother:
         mean, root = self._start(prior, state)
         free = root.shape[1]
         first = np.column_stack([found[:, :-1] @ root, found[:, -1] - found[:, :-1] @ mean])
-        final = np.linalg.qr(np.vstack([first, np.eye(free, free + 1)]), mode="r")
+        final = np.asarray(np.linalg.qr(np.vstack([first, np.eye(free, free + 1)]), mode="r"))
         cost += np.log(np.abs(np.diag(final)[:free])).sum() + final[free, free] ** 2 / 2
         evidence = float(np.nan_to_num(-cost - self._counts @ np.log(prior.noise), nan=-np.inf, neginf=-np.inf))
         if not keep:

@@ -34,7 +34,7 @@ def _refusal(experiment: Experiment, cause: str) -> InputError:
 
 
 def _not_linear(experiment: Experiment, error: float) -> InputError:
-    return _refusal(experiment, f"a linear model does not describe it (it is {100 * error:.2g} % off)")
+    return _refusal(experiment, f"a linear model does not describe it (it is at least {100 * min(error, 1):.3g} % off)")
 
 
 def with_stand_in(original: BatchedModel, experiment: Experiment, folder: Path, seed: int) -> Experiment:

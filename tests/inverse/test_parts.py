@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import quad_vec
+from scipy.linalg import expm
 from scipy.stats import multivariate_normal
 
 from cosim import RunError
 from cosim.fmu.batched.host import Points
 from cosim.fmu.batched.model import BatchedModel, names_of
 from pysurr.inverse import riccati
+from pysurr.inverse.linearise import discretised
 from tests.inverse.support import duffing
 from tests.master.fmus import lag, scripted
 from tests.modelica.support import needs_modelica
@@ -48,6 +51,15 @@ def test_a_crash_is_reported_and_the_next_batch_runs():
         with pytest.raises(RunError, match="crashed"):
             model.run(Points(np.arange(2.0), np.ones((2, 1, 1)), np.zeros((2, 0))))
         assert model.run(Points(np.arange(2.0), np.zeros((2, 1, 1)), np.zeros((2, 0)))).outputs[1] == 7
+
+
+@pytest.mark.parametrize("stiffness", [0.1, 30, 1e5])
+def test_the_discrete_model_is_the_exact_one(stiffness):
+    a, b, step = np.array([[0, 1], [-stiffness, -stiffness / 3]]), np.array([0, stiffness]), 0.4
+    transition, response = discretised(np.column_stack([a, b])[None], np.array([step]), np.array([0.1, 2, 5]))
+    exact = quad_vec(lambda t: np.outer(expm(a * t) @ b, (1 - t / step) ** np.arange(7)), 0, step, points=[1e-3])[0]
+    assert transition[0] == pytest.approx(expm(a * step), rel=1e-8)
+    assert response[0, :, 0] == pytest.approx(exact, rel=1e-7)
 
 
 @given(st.integers(0, 1000), st.integers(1, 4), st.integers(1, 3), st.integers(1, 3))

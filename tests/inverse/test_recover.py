@@ -9,6 +9,7 @@ from tests.inverse import support
 from tests.inverse.support import CASE, chain, chain_response, coverage, duffing, percent, with_columns
 from tests.master.fmus import gain, linear
 from tests.modelica.support import built, needs_modelica
+from tests.third_party import gemseo_fmu
 
 CHAIN_TIME = np.linspace(0, 10, 600)
 
@@ -174,3 +175,20 @@ def test_a_nonlinear_fmu_that_offers_only_co_simulation_is_refused(tmp_path):
     model = support.co_simulation_only(duffing(), tmp_path / "closed.fmu")
     with pytest.raises(InputError, match="Export it for Model Exchange"):
         recover(CASE["Duffing, sine"].response(), model=model, unknown="f")
+
+
+def test_a_varying_stiffness_in_someone_elses_fmu():
+    """The input multiplies a displacement that starts at 0, so it has no effect at rest."""
+    model, fine = gemseo_fmu("MassSpringSubSystem1"), np.linspace(0, 5, 5001)
+    log = cosim.run(model, input=Table(fine, {"k1": 1 + 0.5 * np.sin(fine + 5e-4)}), step=1e-3, interval=0.02)
+    recovery = recover(noisy(log, ["x1", "v1"], 0.001), model=model, unknown="k1")
+    assert percent(recovery["k1"], 1 + 0.5 * np.sin(log.time)) < 2
+
+
+@needs_modelica
+def test_many_like_jumps_on_rows_are_found_from_noisy_displacement():
+    case = Case("square", 0.5, 0.4, 0.9, (1, 0), lambda t: 2 - 4.0 * (t // 4 % 2), tuple(range(4, 120, 4)))
+    time = np.arange(1200) / 10
+    recovery = recovered(case, noisy(case.response(time), "x"))
+    assert recovery.breaks["f"] == pytest.approx(case.corners, abs=0.2)
+    assert case.error(recovery["f"], time) < 4
