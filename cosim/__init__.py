@@ -19,6 +19,7 @@ __getattr__, __all__ = lazy_exports(
         "describe": "cosim.fmu.describe",
         "load_system": "cosim.system.load",
         "read_table": "cosim.signals.read",
+        "rig": "cosim.hil.rig",
         "run": "cosim.master.run",
         "save_system": "cosim.system.load",
         "sweep": "cosim.master.sweep",

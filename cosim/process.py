@@ -84,6 +84,10 @@ class Process:
         self._listener.join(GRACE_SECONDS)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _listen(stream: IO[bytes] | None, log: deque[str]) -> None:
     with stream or contextlib.nullcontext():
         while stream and (line := stream.readline(LOG_LINE_BYTES)):

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from cosim.errors import InputError, RunError
+from cosim.fmu.describe import describe
 from cosim.fmu.description import Description
 from cosim.fmu.member import Setup
 from cosim.hil.runtime import wire
@@ -26,6 +28,16 @@ _starting = threading.local()
 def is_adapter(description: Description) -> bool:
     """Whether running this FMU moves hardware."""
     return description.tool == TOOL
+
+
+def refuse_adapters(fmus: Iterable[Path]) -> None:
+    """For jobs that run FMUs many times, in parallel or with inputs of their own choosing."""
+    for fmu in fmus:
+        if is_adapter(describe(fmu)):
+            raise InputError(
+                f"{fmu} is an adapter that moves a test rig, and this job would drive it as it pleases. "
+                "Use a model of the specimen in its place, or record a log with `pysurr run` and work from that."
+            )
 
 
 def configuration(setup: Setup) -> Config:

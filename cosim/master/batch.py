@@ -1,7 +1,6 @@
 """Runs many systems, on this machine's cores or on a Dask cluster, and stores each result under a key."""
 
 import hashlib
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -13,6 +12,8 @@ from pathlib import Path
 
 from cosim.errors import InputError, RunError
 from cosim.files import cache_folder, replacing
+from cosim.hil.devices import refuse_adapters
+from cosim.process import usable_cores
 from cosim.progress import Progress, silent
 from cosim.reading import content_key
 from cosim.signals.table import Table
@@ -59,6 +60,7 @@ def run_batch(
                 yield _outcome(pending.pop(future), folder, future)
 
         for key, system in systems:
+            refuse_adapters(system.fmus)
             if (path := _stored(folder, key)).exists():
                 yield Outcome(key, path, reused=True)
                 continue
@@ -144,7 +146,7 @@ def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> tuple[
 @contextmanager
 def _on_threads(workers: int | None) -> Iterator[tuple[Start, int]]:
     """Threads are enough, since each run has a worker process of its own."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     executor = ThreadPoolExecutor(workers or cores)
     abandoned = threading.Event()
 

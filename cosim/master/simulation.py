@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from cosim.files import PathLike
 from cosim.fmu.values import Texts
 from cosim.master.board import Board
 from cosim.master.engine import Engine
+from cosim.master.timing import Timing
 from cosim.native.language import WARNING
 from cosim.signals.table import Table
 from cosim.system.assemble import assemble
@@ -44,6 +46,7 @@ class Simulation:
         self._setters: dict[str, Callable[[Any], None]] = {}
         with self._engine.closing(only_on_error=True):
             self._engine.start()
+            self._engine.apply_due_changes()
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +68,12 @@ class Simulation:
         """How many steps step control has taken back."""
         return self._engine.control.repeated if self._engine.control else 0
 
+    @property
+    def timing(self) -> Timing | None:
+        """How well a real-time simulation has kept its schedule so far."""
+        realtime = self._engine.realtime
+        return realtime.logbook.timing() if realtime and self._engine.layout.paced else None
+
     def step(self) -> None:
         """Advance by one communication step; under step control, by the longest one."""
         self._advance(self._run.tick + self._engine.clock.step)
@@ -79,12 +88,13 @@ class Simulation:
         if self.finished:
             raise RunError(f"The simulation has ended, at t = {self.time:.9g} s. Start a new one.")
         self._engine.advance(self._take_rows, tick)
+        self._engine.apply_due_changes()
 
     def get(self, name: str) -> Any:
         """A variable's value now: a Python scalar, or a NumPy array for an array."""
         getter = self._getters.get(name) or self._getters.setdefault(name, self._getter(self._ports(name)))
         if not self._run.exchanged and not self._engine.finished:
-            self._exchange()
+            self._engine.exchange()
         return getter()
 
     def set(self, name: str, value: Value) -> None:
@@ -98,7 +108,7 @@ class Simulation:
         self._take_rows()
         rows = list(self._rows)
         if not self._engine.finished and (self._run.tick >= self._run.next_row or self.finished):
-            self._exchange()
+            self._engine.exchange()
             rows.append(np.array([[ctypes.c_int64.from_address(cell).value] for cell in self._engine.columns.tolist()]))
         return self._engine.layout.table(np.hstack(rows), self._texts)
 
@@ -106,15 +116,11 @@ class Simulation:
         """Terminate and free the FMUs. The results stay."""
         with self._engine.closing():
             if not self._engine.finished:
-                self._exchange()
+                self._engine.exchange()
                 self._run.stop_tick = self._run.tick
                 self._engine.advance(self._take_rows)
         self._getters.clear()
         self._setters.clear()
-
-    def _exchange(self) -> None:
-        self._engine.apply_due_changes()
-        self._engine.exchange()
 
     def _take_rows(self) -> None:
         self._rows.append(self._board.take(self._engine.layout.width))
@@ -126,10 +132,21 @@ class Simulation:
 
     def _getter(self, ports: list[Port]) -> Callable[[], Any]:
         member, variable = self._engine.members[ports[0].member], ports[0].variable
+        # What the exchange has read is not read again: a slow member is ahead, and some FMUs are disturbed by it.
+        address = self._engine.exchanged_cell(ports[0])
         if not variable.is_real or variable.dimensions:
-            if len(ports) == member.setup.size(variable) and variable.dimensions:
-                return lambda: member.read(variable).reshape(member.setup.shape(variable))
-            return lambda: member.read(variable).tolist()[ports[0].element]
+            whole = variable.dimensions and len(ports) == member.setup.size(variable)
+
+            def get_any() -> Any:
+                if address:
+                    values = self._texts.decode(variable, np.array((ctypes.c_int64 * len(ports)).from_address(address)))
+                else:
+                    values = member.read(variable)[ports[0].element :]
+                return values.reshape(member.setup.shape(variable)) if whole else values[:1].tolist()[0]
+
+            return get_any
+        if address:
+            return partial(getattr, ctypes.c_double.from_address(address), "value")
         cell = (ctypes.c_double * 1)()
         call = member.access([variable], writing=False).bound(cell)
 
@@ -151,10 +168,15 @@ class Simulation:
         low = -math.inf if variable.minimum is None else variable.minimum
         high = math.inf if variable.maximum is None else variable.maximum
 
+        feeds_through = engine.feeds_through(ports[0])
+
         def set_real(value: Any) -> None:
+            if feeds_through:
+                run.exchanged = False
+            elif not run.exchanged and not engine.finished:
+                self._engine.exchange()  # first, as in `run`
             fits = isinstance(value, float) and low <= value <= high
             cell[0] = value if fits else float(checked_value(ports, value)[0])
-            run.exchanged = False
             if (status := call()) > WARNING:
                 raise member.failure(f"to set '{variable.name}'", status)
 

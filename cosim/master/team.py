@@ -1,7 +1,6 @@
 """Steps heavy FMUs on several cores, for as long as that is measured to be faster."""
 
 import ctypes
-import os
 import threading
 
 import numpy as np
@@ -22,6 +21,7 @@ from cosim.native.language import (
     struct,
     view,
 )
+from cosim.process import usable_cores
 
 WORTHWHILE_STEP = 100e-6
 """Seconds. Waking a thread takes a good part of this."""
@@ -82,7 +82,7 @@ def step_together(address: int, references: int, count: int, cells: int, size: i
 
 
 def spare_cores() -> int:
-    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1) - 1
+    return usable_cores() - 1
 
 
 class Team:

@@ -137,10 +137,14 @@ class System:
         return self
 
     @property
+    def fmus(self) -> list[Path]:
+        return [component.fmu for component in self.components.values()]
+
+    @property
     def files(self) -> list[Path]:
         """The FMUs and tables that it reads."""
         tables = [*self.tables, *(signal.table for signal in self.signals.values() if isinstance(signal, Column))]
-        return [*(each.fmu for each in self.components.values()), *(each.origin for each in tables if each.origin)]
+        return [*self.fmus, *(each.origin for each in tables if each.origin)]
 
     def copy(self) -> "System":
         """A system that can be changed without touching this one."""

@@ -1,13 +1,16 @@
 """Resolves a system's names, units and types, and refuses what cannot work before any FMU runs."""
 
+import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from cosim.errors import InputError, unknown_name
 from cosim.fmu.description import Unit, Variable
 from cosim.fmu.values import Scalar, integer_limits
 from cosim.signals.table import Table
-from cosim.system.names import Names, Port
+from cosim.system.names import Names, Port, is_plain
 from cosim.system.setups import check_choice, checked_value, choose_solver, named_setups
 from cosim.system.signals import Column, Signal
 from cosim.system.system import Connection, Extrapolation, Scheme, System
@@ -24,7 +27,12 @@ class Link:
     offset: float = 0.0
 
     def __str__(self) -> str:
-        return f"{self.source.name if isinstance(self.source, Port) else 'a signal'} -> {self.target.name}"
+        source = self.source
+        if isinstance(source, Column):
+            return f"the column '{source.name}' of {source.table.origin or 'a table'} -> {self.target.name}"
+        return (
+            f"{source.name if isinstance(source, Port) else f'a {type(source).__name__.lower()}'} -> {self.target.name}"
+        )
 
     @property
     def is_continuous(self) -> bool:
@@ -70,6 +78,8 @@ def wire(system: System, interactive: bool = False) -> Wiring:
 
     changes = []
     for change in sorted(system.changes, key=lambda change: change.time):
+        if not math.isfinite(change.time):
+            raise InputError(f"The change of '{change.name}' is at the time {change.time}. Give a finite time.")
         ports = names.ports(change.name)
         check_changeable(ports, links)
         changes.append(TimedValue(change.time, ports, checked_value(ports, change.value)))
@@ -168,16 +178,29 @@ def _signal_link(signal: Signal, target: Port) -> Link:
     return Link(signal, target, *_conversion(what, unit, target.variable))
 
 
+def _with_array_elements(table: Table, arrays: dict[str, list[Port]]) -> Table:
+    """Split each column that holds a whole array, its elements separated by spaces, as FMI's own CSV files do."""
+    columns = dict(table.columns)
+    for name in arrays.keys() & columns.keys():
+        rows = [str(cell).split() for cell in columns.pop(name)]
+        if {len(row) for row in rows} != {len(arrays[name])}:
+            raise InputError(f"Each row of the column '{name}' needs {len(arrays[name])} values, separated by spaces.")
+        columns |= {port.name: column for port, column in zip(arrays[name], np.array(rows).T, strict=True)}
+    return replace(table, columns=columns)
+
+
 def _table_links(names: Names, table: Table, driven: Collection[Port]) -> list[Link]:
     from cosim.signals.read import match_columns
 
-    ports = {
-        name: port
-        for _, member, variable in names
-        if is_changeable(variable) and variable.type != "Binary"
-        for port in names.elements(member, variable)
-        for name in [port.name]
+    settable = {
+        name: names.elements(member, variable)
+        for name, member, variable in names
+        if is_changeable(variable) and is_plain(variable)
     }
+    table = _with_array_elements(
+        table, {name: each for name, each in settable.items() if each and each[0].name != name}
+    )
+    ports = {port.name: port for elements in settable.values() for port in elements}
     if len(names.instances) == 1 and names.instances[0]:
         ports |= {name.removeprefix(f"{names.instances[0]}."): port for name, port in ports.items()}
     matched = match_columns(table, list(ports))
@@ -186,6 +209,7 @@ def _table_links(names: Names, table: Table, driven: Collection[Port]) -> list[L
     fed = {link.target for link in links}
     if not links or any(port not in fed and port not in driven for port in names.with_causality("input")):
         known = {*matched.values(), *match_columns(table, [name for name, _, _ in names]).values()}
+        known |= {f"{column}_{side}" for column in known for side in ("lower", "upper")}  # a column's band
         if unknown := [column for column in table.names if column not in known] or ([] if links else table.names):
             raise unknown_name("input", unknown[0], ports, "the input table")
     return links

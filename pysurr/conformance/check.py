@@ -1,5 +1,6 @@
 """`pysurr check`: probes anyone's FMU for the faults that give wrong answers with status OK."""
 
+import contextlib
 import json
 import os
 import pickle
@@ -19,6 +20,7 @@ from cosim.files import PathLike, replacing, writable
 from cosim.fmu.archive import Archive, unpack
 from cosim.fmu.describe import describe, is_true
 from cosim.fmu.description import Description
+from cosim.hil.devices import refuse_adapters
 from cosim.progress import Progress, silent
 from pysurr.conformance.against import compare_ports, compare_responses, run_in_master
 from pysurr.conformance.c_host import run_in_c_host
@@ -61,6 +63,7 @@ def check(
     if not (0 < time_limit < 1e6 and tolerance >= 0 and seed >= 0):
         raise InputError("The time limit must be between 0 and 1e6 s, and the tolerance and seed not negative.")
     description, reference = describe(source), None if against is None else describe(against)
+    refuse_adapters(each.path for each in (description, reference) if each)
     for name in values or {}:
         if reference is None:
             raise InputError("--set gives the original's parameters, so it needs --against.")
@@ -125,7 +128,8 @@ def _findings(
     def unless_skipped(name: str) -> Finding:
         if name in skip:
             return Finding(name, "skip", "Left out on request.")
-        if plain.status != "pass" and name not in ("model-description", "ports"):
+        is_free = name in ("model-description", "ports") or (name == "response" and plain.status != "fail")
+        if plain.status != "pass" and not is_free:
             return Finding(name, "skip", "It needs the plain run.")
         return attempt(name)
 
@@ -168,6 +172,8 @@ class _Session:
         if not description.co_simulation and (description.fmi == 1 or not description.model_exchange):
             return "skip", "The probes need co-simulation, or Model Exchange of FMI 2 or 3."
         bench.folder.mkdir()
+        if not description.platforms:
+            self.progress(f"Compiling the sources of {description.path.name}", None)
         unpack(description, bench.folder)
         baseline = self.in_child("plain-run")
         if not isinstance(baseline, np.ndarray) or len(baseline) <= bench.trial.hold:
@@ -176,6 +182,9 @@ class _Session:
             name = bench.trial.outputs[int(np.isfinite(baseline).all(axis=0).argmin())]
             return "fail", f"'{name}' is not finite, with status OK. If inputs left their range, give it with --input."
         bench.baseline, bench.trial = baseline, replace(bench.trial, rows=len(baseline))
+        if not bench.is_surrogate:
+            with contextlib.suppress(RunError):  # the probes will show why a second run fails
+                bench.noise = self.in_child("rounding-noise")
         kind = "Model Exchange" if bench.model_exchange else "co-simulation"
         return "pass", f"{len(baseline) - 1} steps of {bench.trial.step:g} s as {kind} in FMPy."
 
@@ -197,7 +206,7 @@ class _Session:
         rows = run_in_master(self.description, self.bench.trial, self.time_limit, mode=mode, divergence_check=False)
         if rows.shape != self.bench.baseline.shape:
             return "fail", f"pysurr's master gives {len(rows)} rows, and FMPy {len(self.bench.baseline)}."
-        return self.bench.judge({"between pysurr's master and FMPy": rows}, self.limits)
+        return self.bench.judge({"between pysurr's master and FMPy": rows}, self.bench.above_noise(self.limits))
 
     def pyfmi(self) -> Verdict:
         if self.description.fmi == 3:
@@ -217,4 +226,5 @@ class _Session:
             model_exchange=self.bench.model_exchange,
             time_limit=self.time_limit,
         )
-        return self.bench.judge({"between PyFMI and FMPy": table.matrix(trial.outputs)}, self.limits)
+        rows = table.matrix(trial.outputs)
+        return self.bench.judge({"between PyFMI and FMPy": rows}, self.bench.above_noise(self.limits))

@@ -9,6 +9,7 @@ import numpy as np
 
 from cosim.errors import InputError, RunError
 from cosim.fmu.describe import describe
+from cosim.hil.devices import refuse_adapters
 from cosim.progress import Progress
 from cosim.system.load import load_system
 from cosim.system.system import System
@@ -80,6 +81,7 @@ class Simulated:
         self.recipe, wanted = recipe, recipe.sampling
         description = describe(recipe.source[0])
         scenario = (wanted.scenario, load_system(wanted.scenario)) if wanted.scenario else None
+        refuse_adapters([description.path, *(scenario[1].fmus if scenario else ())])
         ports = recipe.inputs, recipe.outputs, recipe.parameters
         self.plant = plant = plant_of(description, *ports, recipe.values, scenario, wanted.vary)
         self.inputs, self.outputs, self.parameters = plant.inputs, plant.outputs, plant.parameters

@@ -8,6 +8,7 @@ import numpy as np
 
 from cosim.errors import InputError, RunError
 from cosim.fmu.description import Description
+from cosim.hil.devices import refuse_adapters
 from cosim.master.run import RunFailed, run
 from cosim.system.load import load_system
 from cosim.system.system import Component, System, Value, qualified
@@ -45,6 +46,7 @@ class Case:
     ) -> "Case":
         """Runs the scenario with the original, at the `fixed` values for which the surrogate is made."""
         system = load_system(path)
+        refuse_adapters(system.fmus)
         instance = instance_of(original.path, system, path)
         kept = set(names([*inputs, *outputs, *parameters]))
         for name in sorted(_used(system, instance) - kept - fixed.keys()):

@@ -15,6 +15,7 @@ from cosim.fmu.batched.host import Host, Points, Response
 from cosim.fmu.description import Variable
 from cosim.fmu.member import Setup
 from cosim.fmu.values import parse_value
+from cosim.hil.devices import refuse_adapters
 from cosim.master.worker import MAX_INSTANCES_IN_A_LIFE
 from cosim.process import Process, ProcessDied
 from cosim.system.names import Names, Port
@@ -28,6 +29,7 @@ SECONDS_PER_ROW = 0.05
 
 def names_of(fmu: PathLike, values: Mapping[str, Value]) -> Names:
     """An FMU's variables, with `values` checked against them."""
+    refuse_adapters([Path(fmu)])
     return named_setups(System().add("", fmu, values))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from cosim.errors import InputError, unknown_name
 from cosim.fmu.describe import describe
 from cosim.fmu.description import Description, Variable
+from cosim.hil.devices import refuse_adapters
 from cosim.master.run import run
 from cosim.system.system import System, Value
 from pysurr.fitting.hydraulic.original import in_si
@@ -36,6 +37,7 @@ def loads(
     fmu: Path, values: Mapping[str, Value] | None = None, axes: Mapping[str, str] | None = None
 ) -> dict[str, Load]:
     """By force input. `axes` pairs each with its length output; by default units and names decide."""
+    refuse_adapters([fmu])
     description = describe(fmu)
     pairs = _axes(description, axes or {})
     newtons = np.array([in_si(force, "N") or 1 for force, _ in pairs])
