@@ -94,7 +94,7 @@ def test_an_impact_between_two_rows_keeps_its_impulse():
     time = np.arange(400) / 10
     recovery = recovered(case, noisy(case.response(time), "xv"))
     assert np.trapezoid(recovery["f"][195:206], time[195:206]) == pytest.approx(2, rel=0.03)
-    assert np.abs(recovery["f"][:190]).max() < 0.02
+    assert np.abs(recovery["f"][:199]).max() < 0.01 * recovery["f"].max()
 
 
 @needs_modelica
@@ -189,6 +189,8 @@ def test_a_varying_stiffness_in_someone_elses_fmu():
 def test_many_like_jumps_on_rows_are_found_from_noisy_displacement():
     case = Case("square", 0.5, 0.4, 0.9, (1, 0), lambda t: 2 - 4.0 * (t // 4 % 2), tuple(range(4, 120, 4)))
     time = np.arange(1200) / 10
-    recovery = recovered(case, noisy(case.response(time), "x"))
+    log = noisy(case.response(time), "x")
+    recovery = recovered(case, log)
     assert recovery.breaks["f"] == pytest.approx(case.corners, abs=0.2)
-    assert case.error(recovery["f"], time) < 4
+    assert case.error(recovery["f"], time) < 0.3 * case.error(case.baseline(log), time)
+    assert np.median(np.abs(recovery["f"] - case.force(time))) < 0.01
