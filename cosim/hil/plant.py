@@ -43,7 +43,7 @@ class Bench:
 def specimen_system(
     source: System | PathLike, actuator: PathLike | None, connect: Mapping[str, str], values: Mapping[str, Value]
 ) -> System:
-    """An actuator is joined to the specimen as `connect` says, and else wherever an output and an input share a name."""
+    """An actuator is joined to the specimen as `connect` says, and wherever an output and an input share a name."""
     if actuator is None:
         system = assemble(source)
     elif isinstance(source, System) or Path(source).suffix.lower() != ".fmu":

@@ -18,6 +18,7 @@ from cosim.hil.plant import Plant
 from cosim.hil.runtime import wire
 
 MAX_MESSAGE_VALUES = 1 << 20
+LAST_WORDS_SECONDS = 10.0
 _GET_BLOCK = {7: 0, 8: 1, 9: 2, wire.GET_FORCE: 3, 11: 4}
 _STIFFNESS, _DAMPING_AND_MASS = (12, 13), (14, 15)
 _UNANSWERED = (1, 2, 4, wire.COMMIT)
@@ -157,14 +158,19 @@ class Tcp(Server):
         with self._listener.accept()[0] as connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             try:
-                self._converse(connection, plant)
+                *sizes, length = wire.SIZES.unpack(_receive_exactly(connection, wire.SIZES.size))
+                self._converse(connection, plant, sizes, length)
+            except RunError:
+                plant.stop_hardware()
+                if self._watchdog is None and 0 < length <= MAX_MESSAGE_VALUES:
+                    _answer_with_nan(connection, length)
+                raise
             except TimeoutError:
                 raise self._starved() from None
             except ConnectionError:
                 raise RunError("the master closed the connection without ending the test") from None
 
-    def _converse(self, connection: socket.socket, plant: Plant) -> None:
-        *sizes, length = wire.SIZES.unpack(_receive_exactly(connection, wire.SIZES.size))
+    def _converse(self, connection: socket.socket, plant: Plant, sizes: list[int], length: int) -> None:
         sent, wanted = sizes[:5], sizes[5:]
         commands, measures, dofs = len(plant.bench.commands), len(plant.bench.measures), wanted[3]
         if min(sizes) < 0 or not max(1 + sum(sent), sum(wanted), 1) <= length <= MAX_MESSAGE_VALUES or not sent[4]:
@@ -208,6 +214,17 @@ class Tcp(Server):
         if len(self._stiffness) != dofs**2:
             raise RunError(f"the client has {dofs} degrees of freedom, so the stiffness needs {dofs**2} values")
         return np.reshape(self._stiffness, (dofs, dofs))
+
+
+def _answer_with_nan(connection: socket.socket, length: int) -> None:
+    """OpenSees spins for ever on a closed connection, but an analysis that gets NaN ends."""
+    connection.settimeout(LAST_WORDS_SECONDS)
+    code: float = wire.GET_FORCE
+    with contextlib.suppress(OSError):
+        while code != wire.END:
+            if code not in (wire.SET_TRIAL, *_UNANSWERED):
+                connection.sendall(np.full(length, np.nan, "<f8").tobytes())
+            (code,) = struct.unpack_from("<d", _receive_exactly(connection, 8 * length))
 
 
 def _receive_exactly(connection: socket.socket, size: int) -> bytes:

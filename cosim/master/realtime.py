@@ -133,7 +133,7 @@ class RealTime:
         if self._pace.gave_up:
             return (
                 f"The step to t = {time:.9g} s was overrun number {self.logbook.tally.overruns}, and max_overruns is "
-                f"{self._pace.max_overruns}. Lengthen the step, use faster models, or keep other programs off the cores."
+                f"{self._pace.max_overruns}. Lengthen the step, use faster models, or close other programs."
             )
         return None
 
