@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -33,6 +33,8 @@ class Bench:
     trial: Trial
     serialises: bool
     baseline: np.ndarray
+    noise: float = 0.0
+    """The share of an output's range by which the answer moves when the trial changes only by rounding."""
 
     @property
     def model_exchange(self) -> bool:
@@ -70,6 +72,10 @@ class Bench:
         with contextlib.suppress(Ended):
             list(self.play(driver, self.trial.with_other_inputs(), rows))
 
+    def above_noise(self, limits: tuple[float, float]) -> tuple[float, float]:
+        """Limits for a run whose arithmetic is not the plain run's, which an FMU's adaptive solver amplifies."""
+        return max(limits[0], min(10 * self.noise, SOLVED[0])), max(limits[1], 10 * self.noise)
+
     def judge(
         self, runs: dict[str, np.ndarray], limits: tuple[float, float] = EXACT, rows: slice = slice(None)
     ) -> Verdict:
@@ -83,6 +89,15 @@ def plain_run(bench: Bench) -> np.ndarray:
             rows.append(row)
     driver.close()
     return np.array(rows)
+
+
+def rounding_noise(bench: Bench) -> float:
+    trial, nudge = bench.trial, 1 - 1e-13
+    ranges = {name: (low * nudge, high * nudge) for name, (low, high) in trial.ranges.items()}
+    nudged = plain_run(replace(bench, trial=replace(trial, step=trial.step * nudge, ranges=ranges)))
+    # A jump that moves to the next row is no noise.
+    shares = np.quantile(np.abs(nudged - bench.baseline), 0.9, axis=0) / spans(bench.baseline)
+    return float(shares.max(initial=0, where=np.isfinite(shares)))
 
 
 def repeatability(bench: Bench) -> Verdict:
@@ -99,7 +114,9 @@ def two_instances(bench: Bench) -> Verdict:
     if bench.interface.single_instance:
         return "skip", "The FMU allows one instance per process."
     other = bench.trial.with_other_inputs()
-    first, second = bench.started(), bench.started(other)
+    first = Driver(bench.description, bench.folder, bench.model_exchange)
+    bench.started(other).close()  # a whole life before the first is initialised
+    first, second = bench.started(driver=first), bench.started(other)
 
     def whole_life() -> Iterator[object]:
         with contextlib.suppress(Ended):
@@ -179,7 +196,7 @@ def step_size(bench: Bench) -> Verdict:
             return "skip", "The FMU needs a fixed step, and refuses others."
         runs[how] = np.array(rows)
         driver.close()
-    status, detail = bench.judge(runs, EXACT if bench.is_surrogate else SOLVED, changes)
+    status, detail = bench.judge(runs, EXACT if bench.is_surrogate else bench.above_noise(SOLVED), changes)
     if status == "fail" and not bench.interface.variable_step:
         return "warn", f"{detail} It declares a fixed step, but does not refuse others."
     return status, detail
@@ -192,7 +209,7 @@ def extra_calls(bench: Bench) -> Verdict:
             driver.set(inputs)
             driver.get(bench.trial.outputs)
         rows.append(driver.get(bench.trial.outputs))
-    return bench.judge({"when inputs are set and outputs read repeatedly": np.array(rows)})
+    return bench.judge({"when inputs are set and outputs read repeatedly": np.array(rows)}, bench.above_noise(EXACT))
 
 
 def feed_through(bench: Bench) -> Verdict:

@@ -91,9 +91,20 @@ def _range(variable: Variable, trained: tuple[float, float] | None) -> tuple[flo
     if trained:
         low, high = trained
         return low + (high - low) / 4, high - (high - low) / 4
-    start = float(variable.start or 0)
+    start = _start(variable)
     low = -math.inf if variable.minimum is None else variable.minimum
     high = math.inf if variable.maximum is None else variable.maximum
+    if low > high:
+        return start, start
     reach = 0.1 * (high - low if high - low < 1e9 else max(abs(start), abs(variable.nominal or 1)))
     start = min(max(start, low), high)
     return max(low, start - reach), min(high, start + reach)
+
+
+def _start(variable: Variable) -> float:
+    """A start value that is no number is for the probe of the description to report."""
+    try:
+        start = float(variable.start or 0)
+    except ValueError:
+        return 0.0
+    return start if math.isfinite(start) else 0.0

@@ -29,6 +29,15 @@ FAULTS = {
     "needs Python": ("c-host", in_step("extern int Py_IsInitialized(void); Py_IsInitialized();")),
     "depends on its address": ("repeatability", in_step(f"{X} += 1e-5 * ((size_t)instance / 16 % 1013);")),
     "shares its state": ("two-instances", in_step(f"static double x; if (time > 0) {X} = x;", f"x = {X};")),
+    "frees what another instance still needs": (
+        "two-instances",
+        [
+            (SHELL, "typedef struct {\n    Stepper", "static int is_freed;\ntypedef struct {\n    Stepper"),
+            (SHELL, "    instance->host = *host;", "    is_freed = 0; instance->host = *host;"),
+            (SHELL, "    REQUIRE(instance, INITIALIZING, function);", "    if (is_freed) return REFUSED;"),
+            ("sources/fmi2.c", "{ free(c); }", "{ free(c); is_freed = 1; }"),
+        ],
+    ),
     "shares a work array": (
         "threads",
         in_step(f"static volatile double work; work = {X}; extern int usleep(unsigned); usleep(1); {X} = work;"),

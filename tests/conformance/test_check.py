@@ -1,14 +1,18 @@
 import json
+import zipfile
 from dataclasses import replace
 
 import pytest
 
 import pysurr
 from cosim.fmu.description import Unit
-from pysurr.conformance.check import PROBES
+from cosim.hil.devices import TOOL
+from cosim.progress import silent
+from pysurr.conformance.check import PROBES, _findings
 from pysurr.surrogates.definition import Port
 from tests.conformance.faulty import FAULTS, SOUND, edited
 from tests.exporters.support import exported
+from tests.modelica.support import built, needs_modelica
 from tests.surrogates.examples import EXAMPLES
 from tests.third_party import gemseo_fmu
 
@@ -59,6 +63,37 @@ def test_an_fmu_with_model_exchange_alone_is_probed_through_a_solver(tmp_path):
     interface = description[description.index("<CoSimulation") : description.index("</CoSimulation>") + 15]
     report = pysurr.check(edited(tmp_path, [("modelDescription.xml", interface, "")]), skip=["memory"])
     assert not_passed(report) == {"memory": "skip", "model-exchange": "skip", "step-size": "skip"}
+
+
+@needs_modelica
+def test_rounding_that_an_adaptive_solver_amplifies_is_no_fault():
+    report = pysurr.check(built("crane"), skip=only("extra-calls", "master"))
+    assert {report[probe].status for probe in ("extra-calls", "master")} <= {"pass", "warn"}
+
+
+def described_as(folder, old, new):
+    with zipfile.ZipFile(exported(SOUND)) as sound, zipfile.ZipFile(folder / "copy.fmu", "w") as copy:
+        for name in sound.namelist():
+            content = sound.read(name)
+            copy.writestr(name, content.replace(old.encode(), new.encode(), 1) if name.endswith(".xml") else content)
+    return folder / "copy.fmu"
+
+
+def test_a_start_value_that_is_no_number_is_a_finding(tmp_path):
+    report = pysurr.check(described_as(tmp_path, 'start="0.0"', 'start="0,5"'), skip=only("model-description"))
+    assert (report["model-description"].status, report["run"].status) == ("fail", "pass")
+
+
+def test_an_adapter_is_never_run(tmp_path):
+    adapter = described_as(tmp_path, 'Tool="pysurr"', f'Tool="{TOOL}"')
+    for source, against in ((adapter, None), (exported(SOUND), adapter)):
+        with pytest.raises(pysurr.InputError, match="is an adapter"):
+            pysurr.check(source, against=against)
+
+
+def test_the_response_is_compared_even_where_the_other_probes_cannot_run():
+    probes = {"run": lambda: ("skip", ""), "reset": lambda: ("pass", ""), "response": lambda: ("fail", "")}
+    assert [each.status for each in _findings(probes, (), "", silent)] == ["skip", "skip", "fail"]
 
 
 def test_someone_elses_fmu_agrees_in_three_importers():
