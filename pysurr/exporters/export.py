@@ -11,7 +11,7 @@ from cosim.progress import Progress, silent
 from pysurr.exporters.layout import Layout
 from pysurr.exporters.modelica import modelica_block
 from pysurr.exporters.native import choose_platforms, native_files
-from pysurr.exporters.python import python_files
+from pysurr.exporters.python import python_files, require_binaries
 from pysurr.surrogates import storage
 from pysurr.surrogates.definition import Surrogate
 
@@ -38,7 +38,10 @@ def export(
         raise InputError(f"Only the native format comes in FMI {fmi}. Leave out --fmi, or use --format native.")
     if Path(output).suffix.lower() == (".fmu" if format == "modelica" else ".mo"):
         raise InputError(f"{output} is no name for the {format} format. Use .mo with --format modelica, else .fmu.")
-    chosen = choose_platforms([platforms] if isinstance(platforms, str) else platforms or ["all"])
+    asked = [platforms] if isinstance(platforms, str) else platforms or ["all"]
+    chosen = choose_platforms(asked)
+    if format == "pythonfmu":
+        require_binaries(choose_platforms(name for name in asked if name.lower() != "all"))
     path = writable(output) if isinstance(source, Surrogate) else writable(output, source)
     surrogate = source if isinstance(source, Surrogate) else storage.load(source)
     layout = Layout(surrogate)

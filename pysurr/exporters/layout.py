@@ -37,7 +37,7 @@ class Slot:
 class Layout:
     def __init__(self, surrogate: Surrogate) -> None:
         self.surrogate = surrogate
-        if (numbers := sum(array.size for array in surrogate.arrays.values())) > MAX_NUMBERS:
+        if (numbers := sum(max(array.size, *array.shape) for array in surrogate.arrays.values())) > MAX_NUMBERS:
             raise InputError(f"The surrogate has {numbers:,} weights. The limit is {MAX_NUMBERS:,}; fit a smaller one.")
         self.traced = trace(surrogate)
         self.states: int = self.traced.x.numel()

@@ -95,7 +95,7 @@ def _add_variable(variables: Element, layout: Layout, reference: int, slot: Slot
     port, causality = slot.port, _CAUSALITY[slot.role]
     if causality == "parameter":
         variability = "tunable" if port.tunable else "fixed"
-    elif port.type != "Float64" or (slot.role == "state" and not layout.surrogate.continuous):
+    elif port.type != "Float64" or port.discrete or (slot.role == "state" and not layout.surrogate.continuous):
         variability = "discrete"
     else:
         variability = "continuous"
@@ -114,7 +114,7 @@ def _add_variable(variables: Element, layout: Layout, reference: int, slot: Slot
             typed[key] = kind(bound)
     if port.type == "Float64":
         typed |= {"unit": port.unit and port.unit.name, "relativeQuantity": port.relative or None}
-        typed["nominal"] = port.nominal
+        typed["nominal"] = abs(port.nominal) if port.nominal and math.isfinite(port.nominal) else None
     if slot.role == "derivative":
         typed["derivative"] = reference - layout.states + (fmi == 2)
     if fmi == 2:

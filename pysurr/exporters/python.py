@@ -9,6 +9,8 @@ from pathlib import Path
 import casadi
 import pythonfmu
 
+from cosim.errors import InputError
+from cosim.fmu.toolchain import Platform, host_platform
 from pysurr.exporters.layout import HALVINGS, LONGEST_STEP, RUNGS, SNAP, Layout
 from pysurr.exporters.model_description import model_description
 from pysurr.exporters.scalar_code import ARITHMETIC, Writer
@@ -34,6 +36,15 @@ _OPERATIONS = {
 }
 _FLOAT_OPERATIONS_PER_NUMPY_CALL = 40
 """About how many take the same time."""
+
+
+def require_binaries(platforms: list[Platform]) -> None:
+    """The FMU gets whichever binaries pythonfmu brings, so a platform that was asked for must be among them."""
+    binaries = Path(pythonfmu.__file__).parent / "resources" / "binaries"
+    for platform in platforms:
+        is_other_processor = platform.name == "aarch64-linux" and platform != host_platform()
+        if is_other_processor or not (binaries / platform.fmi2_folder).is_dir():
+            raise InputError(f"pythonfmu has no binary for {platform.name}. Use --format native.")
 
 
 def python_files(layout: Layout, identifier: str) -> dict[str, bytes]:

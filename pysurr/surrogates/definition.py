@@ -38,6 +38,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cosim.errors import InputError, unknown_name
+from cosim.fmu.describe import BASE_UNITS
 from cosim.fmu.description import Unit, Variable
 
 
@@ -58,6 +59,8 @@ class Port:
     """The equations see floats whatever the type; integer and Boolean outputs are rounded."""
     tunable: bool = False
     """Whether a parameter may change during a run."""
+    discrete: bool = False
+    """Whether an input is a series of samples, which a master must hold over a step and never predict."""
 
     @classmethod
     def of(cls, variable: Variable) -> "Port":
@@ -113,8 +116,10 @@ class Surrogate:
         object.__setattr__(self, "step", float(self.step))
         for group in ("inputs", "outputs", "parameters", "state_nominals"):
             object.__setattr__(self, group, tuple(getattr(self, group)))
-        if not 0 < self.step < math.inf:
-            raise InputError(f"A surrogate's step must be a positive number of seconds, not {self.step}.")
+        if not 1e-30 < self.step < 1e30:
+            raise InputError(f"A surrogate's step must be positive, from 1e-30 to 1e30 seconds, not {self.step}.")
+        if self.duration is not None and not math.isfinite(self.duration):
+            raise InputError(f"A surrogate's duration must be a finite number of seconds, not {self.duration}.")
         if not self.outputs:
             raise InputError("A surrogate needs at least one output.")
         port_names = names(self.ports)
@@ -124,6 +129,8 @@ class Surrogate:
         for port in self.ports:
             if not math.isfinite(port.start):
                 raise InputError(f"The start value of '{port.name}' is {port.start}. Give a finite number.")
+            if port.unit and port.unit.exponents is not None and len(port.unit.exponents) != len(BASE_UNITS):
+                raise InputError(f"The unit of '{port.name}' needs an exponent for each of {', '.join(BASE_UNITS)}.")
         for name, (low, high) in self.envelope.items():
             if name not in port_names:
                 raise unknown_name("port", name, port_names, "the envelope")

@@ -89,8 +89,8 @@ def trace(surrogate: Surrogate, kind: Any = casadi.SX) -> Symbolic:
         x = kind.sym("x", start.numel())
         evolve = column(equations.evolve(xp, m, x, u, p), x.numel())
         outputs = column(equations.outputs(xp, m, x, u, p), len(surrogate.outputs))
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        cause = str(error).strip().splitlines()[-1]
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = str(error).strip().rpartition("\n")[2]
         raise InputError(
             f"The arrays and settings of '{surrogate.name}' do not fit its ports and the {surrogate.family} "
             f"family ({cause}). Fit it again."

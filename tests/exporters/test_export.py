@@ -45,6 +45,7 @@ def test_new_scores_need_no_new_binary(tmp_path, monkeypatch):
         ({"format": "python"}, "Did you mean 'pythonfmu'"),
         ({"fmi": 1}, "Choose 2 or 3"),
         ({"format": "pythonfmu", "fmi": 3}, "Only the native format"),
+        ({"format": "pythonfmu", "platforms": ["linux", "macos"]}, "no binary for x86_64-darwin"),
         ({"format": "modelica"}, "Use .mo"),
         ({"platforms": ["windoze"]}, "Did you mean 'windows'"),
     ],
@@ -61,6 +62,15 @@ def test_a_surrogate_past_the_limits_is_refused(tmp_path):
         pysurr.export(network(4, 10_000), tmp_path / "a.fmu")
     with pytest.raises(pysurr.InputError, match="302 states"):
         pysurr.export(modal(151), tmp_path / "a.fmu")
+
+
+@pytest.mark.parametrize("nominal", [0.0, np.nan, -2.0])
+def test_an_input_stays_discrete_and_its_nominal_legal_when_exported_again(tmp_path, nominal):
+    port = replace(LAG.inputs[0], discrete=True, nominal=nominal)
+    first = pysurr.export(replace(LAG, inputs=(port,)), tmp_path / "first.fmu", platforms="none")
+    for fmu in (first, pysurr.export(first, tmp_path / "again.fmu", fmi=3, platforms="none")):
+        variable = describe(fmu).variables["u"]
+        assert (variable.variability, variable.nominal) == ("discrete", 2 if nominal < 0 else None)
 
 
 def test_the_source_is_never_overwritten(cli):

@@ -43,6 +43,9 @@ def test_scores_become_standard_json(tmp_path):
         ({"inputs": [{"start": 1}]}, "damaged .inputs.0.name"),
         ({"family": "unheard_of"}, "Unknown surrogate family"),
         ({"arrays": {"A": {"shape": [10**9, 10**9], "values": [1]}}}, "arrays cannot be read"),
+        ({"step": 1e308}, "step must be"),
+        ({"duration": float("inf")}, "duration must be"),
+        ({"inputs": [{"name": "u", "unit": {"name": "m", "exponents": [1]}}]}, "an exponent for each"),
         ({"arrays": []}, "arrays cannot be read"),
     ],
 )
