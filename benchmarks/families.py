@@ -21,7 +21,7 @@ from pysurr.runs import Run
 from pysurr.studies import _hybrid, beam, bicycle
 from pysurr.validation.cases import Case
 
-PLANTS = Path(__file__).with_name("plants") / "Plants.mo"
+PLANTS = Path(__file__).with_name("plants.mo")
 OWN = {
     "Oven": {"inputs": {"voltage": (0, 230), "fan": (0, 1)}, "parameters": {"leak": (0.5, 2)}},
     "Friction": {"inputs": {"force": (-15, 15)}},
