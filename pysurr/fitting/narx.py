@@ -1,11 +1,12 @@
 """The method of "Application of Artificial Neural Networks in Hybrid Simulation".
 
-A network with one sigmoid layer learns to predict one step ahead. Networks are trained from random starts, twenty of
-each size and from one neuron upwards, until one passes a test in closed loop.
+A network with one sigmoid layer learns to predict one step ahead. Networks are trained from random starts, up to twenty
+of each size and from one neuron upwards, until one passes a test in closed loop.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -16,10 +17,13 @@ from pysurr.surrogates.definition import Port, Surrogate
 
 OUTPUT_LAGS = 3
 ATTEMPTS = 20
+_REPEATS = 4
 _MOST_NEURONS = 40
 _DEFAULT_TARGET = 1.0
 _SAMPLES = 5000
 """Neighbouring rows are nearly alike, so a random draw teaches a small network as much as all of them would."""
+_SPANS = (0.003, 0.03, 1.0, 0.01, 0.3)
+"""How much of the sigmoid the samples span at the start of an attempt. A nearly linear plant needs very little."""
 _SPLIT = (0.70, 0.85)
 _EPOCHS = 1000
 _VALIDATION_FAILURES = 6
@@ -85,22 +89,50 @@ def candidates(job: Job) -> Iterator[Surrogate]:
     problem, random = job.problem, np.random.default_rng(job.seed)
     target, loop_test = job.target or _DEFAULT_TARGET, job.closed_loop_score or job.score
     layout = _Layout(problem, random)
-    best, lowest = None, (np.inf, np.inf)
+    best, lowest, spans = None, (np.inf, np.inf), cycle(_SPANS)
     for neurons in range(1, _MOST_NEURONS + 1):
-        for _ in range(ATTEMPTS):
-            training, validation, test = layout.samples.split(random)
-            start = Network.nguyen_widrow(training.regressors.shape[1], neurons, len(problem.outputs), random)
+        tried: list[float] = []
+        while len(tried) < ATTEMPTS and not _repeats_itself(tried):
             with threadpool_limits(1):
-                network = levenberg_marquardt(start, training, validation, lambda: job.seconds_left() < 0)
+                network, one_step = _attempt(layout, neurons, next(spans), random, lambda: job.seconds_left() < 0)
             surrogate = layout.surrogate(network)
-            # The targets span -1 to 1. A network that misses the target one step ahead is spared the loop.
-            one_step = 50 * float(np.sqrt(np.mean(network.errors(test) ** 2, axis=0)).max())
+            # A network that misses the target one step ahead is spared the loop.
             score = loop_test(surrogate) if one_step <= target else np.inf
+            tried.append(score if one_step <= target else one_step)
             if best is None or (score, one_step) < lowest:
                 best, lowest = surrogate, (score, one_step)
             yield best
             if score <= target:
                 return
+
+
+def _attempt(
+    layout: "_Layout", neurons: int, span: float, random: np.random.Generator, give_up: Callable[[], bool]
+) -> tuple[Network, float]:
+    """A trained network, and its one-step NRMSE on the test samples.
+
+    Past outputs are nearly alike, and a loop is unstable unless their small differences are learnt too. So training
+    sees principal components of equal size, while the network starts as it would on the regressors themselves.
+    """
+    regressors, targets = layout.samples.regressors, layout.samples.targets
+    _, sizes, directions = np.linalg.svd(regressors, full_matrices=False)
+    shares = sizes[sizes > 1e-6 * sizes[0]] / sizes[0]
+    directions = directions[: len(shares)].T
+    components = span * directions / shares
+    training, validation, test = Samples(regressors @ components, targets).split(random)
+    drawn = Network.nguyen_widrow(len(directions), neurons, targets.shape[1], random)
+    start = Network(
+        np.c_[drawn.hidden[:, :-1] @ directions * shares, span * drawn.hidden[:, -1]],
+        np.c_[drawn.output[:, :-1] / span, drawn.output[:, -1]],
+    )
+    found = levenberg_marquardt(start, training, validation, give_up)
+    network = Network(np.c_[found.hidden[:, :-1] @ components.T, found.hidden[:, -1]], found.output)
+    return network, 50 * float(np.sqrt(np.mean(found.errors(test) ** 2, axis=0)).max())  # the targets span 2
+
+
+def _repeats_itself(errors: list[float]) -> bool:
+    """Whether several attempts have ended at the same lowest error, so that the size is at fault and not the start."""
+    return sum(error <= 1.15 * min(errors) for error in errors) >= _REPEATS
 
 
 def levenberg_marquardt(

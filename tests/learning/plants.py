@@ -127,3 +127,12 @@ RAM = Plant(
     substeps=1,
 )
 TANK = Plant(_tank, lambda p: [1.5], lambda x, u, p: [x[0]], step=0.2, rows=200, highest=0.3, at_rest=False)
+
+
+@njit
+def _slide(x, u, p):
+    """A carriage between two end stops."""
+    return np.array([0.0 if x[0] * np.sign(u[0]) >= 1 else 1.5 * u[0]])
+
+
+SLIDE = Plant(_slide, lambda p: [0], lambda x, u, p: [x[0]], step=0.04, rows=300, highest=0.5, substeps=200)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from pysurr.fitting import neural, polynomial
+from pysurr.fitting.neural import committee
 from pysurr.runs import Run
 from pysurr.surrogates.simulate import simulate
 from pysurr.validation.free_run import worst_nrmse
-from tests.learning.plants import DUFFING, RAM, TANK, best, error, job, respond
+from tests.learning.plants import DUFFING, RAM, SLIDE, TANK, best, error, job, respond
 
 FAMILIES = {"polynomial": polynomial, "neural": neural}
 
@@ -72,9 +73,11 @@ def test_a_start_that_follows_the_inputs_is_learnt():
 
 
 @pytest.mark.parametrize(
-    ("family", "rows", "rounds"), [("polynomial", 4000, None), ("neural", 4000, 4), ("neural", 800, 1)]
+    ("family", "rows", "rounds"), [("polynomial", 4000, None), ("neural", 4000, 4), ("neural", 800, None)]
 )
-def test_a_noisy_log_with_an_unknown_start_is_fitted_below_its_noise(family, rows, rounds):
+def test_a_noisy_log_with_an_unknown_start_is_fitted_below_its_noise(family, rows, rounds, monkeypatch):
+    monkeypatch.setattr(committee, "_SCOUTS", 2)
+    monkeypatch.setattr(committee, "_APPLICANTS", 3)
     random = np.random.default_rng(0)
 
     def log(count):
@@ -96,3 +99,26 @@ def test_a_noisy_log_with_an_unknown_start_is_fitted_below_its_noise(family, row
     task = job(problem, score=lambda surrogate: worst_nrmse(surrogate, problem.validation, problem.step, 40))
     surrogate, clean = best(FAMILIES[family].candidates(task), rounds), log(800)
     assert worst_nrmse(surrogate, [clean], problem.step, 40) < 100 * 0.02 / np.ptp(clean.outputs)
+
+
+def test_end_stops_are_found_and_do_not_wind_up():
+    surrogate = best(neural.candidates(job(SLIDE.problem(12))), 4)
+    there_and_back = SLIDE.run(np.repeat([0.8, -0.5], [3000, 40])[:, None])
+    assert np.abs(respond(surrogate, there_and_back) - there_and_back.outputs).max() < 0.03
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_plant_with_a_parameter_but_no_inputs_is_fitted(family):
+    def decay(rate):
+        return Run(np.zeros((100, 0)), np.exp(-rate * 0.05 * np.arange(100))[:, None], np.array([rate]))
+
+    problem = replace(
+        TANK.problem(2),
+        inputs=(),
+        parameters=("rate",),
+        training=[decay(rate) for rate in np.linspace(0.5, 2, 8)],
+        validation=[decay(0.8), decay(1.6)],
+        feedthrough=np.zeros((1, 0), bool),
+        idle=decay(1.0),
+    )
+    assert error(best(FAMILIES[family].candidates(job(problem)), 3), [decay(1.2)]) < 0.1

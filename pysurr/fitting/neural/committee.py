@@ -45,7 +45,7 @@ def is_scarce(problem: Problem) -> bool:
     return not problem.known_start and sum(map(len, problem.training)) <= _SCARCE_ROWS
 
 
-def committee(job: Job) -> Iterator[Surrogate]:
+def candidates(job: Job) -> Iterator[Surrogate]:
     """Scouts find the order, and what error to expect on new data.
 
     The members then learn from the validation rows as well.
