@@ -12,6 +12,8 @@ from cosim.signals.table import Table
 from cosim.system.system import System
 from pysurr.surrogates.definition import Port
 
+MAX_KNOWNS, MAX_OUTPUTS = 40, 500
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -30,6 +32,14 @@ class Run:
 
     def part(self, first: int, end: int) -> "Run":
         return Run(self.inputs[first:end], self.outputs[first:end], self.parameters)
+
+
+def check_port_counts(knowns: int, outputs: int) -> None:
+    if knowns > MAX_KNOWNS or outputs > MAX_OUTPUTS:
+        raise InputError(
+            f"{knowns} inputs and parameters with {outputs} outputs are too many for one surrogate: the limits are "
+            f"{MAX_KNOWNS} and {MAX_OUTPUTS}. Choose among them with --input and --output."
+        )
 
 
 def move_together(runs: Sequence[Run]) -> bool:

@@ -1,31 +1,70 @@
-"""Starts a surrogate where a new log starts."""
+"""Starts a surrogate where a new log starts, and scores it on the rest."""
+
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from cosim.errors import InputError
 from cosim.files import PathLike
 from pysurr.runs import Run
-from pysurr.sampling.logs import read_signals, resampled
+from pysurr.sampling.logs import MAX_ROWS, read_signals, resampled
 from pysurr.surrogates import storage
-from pysurr.surrogates.definition import names, starts
-from pysurr.validation.cases import start_values
-from pysurr.validation.free_run import PRIOR_ROWS
+from pysurr.surrogates.definition import Surrogate, names, starts
+from pysurr.validation.cases import Case, start_values
+from pysurr.validation.scores import Comparison, Error, errors_by_output
+from pysurr.validation.summary import aligned, number
 
 
-def estimate_start(surrogate: PathLike, log: PathLike, *, rows: int = 50) -> dict[str, float]:
+@dataclass(frozen=True)
+class LogScore:
+    errors: dict[str, Error]
+    start: dict[str, float]
+    """The `values` that start the surrogate where the log starts."""
+
+    def __str__(self) -> str:
+        rows = [["Output", "RMSE", "Largest error", "NRMSE"]]
+        for name, error in self.errors.items():
+            rows.append(
+                [name, number(error.rmse, error.unit), number(error.largest, error.unit), number(error.nrmse, "%")]
+            )
+        options = " ".join(f'--set "{name}={value!r}"' for name, value in self.start.items())
+        return aligned(rows) + f"\n\nTo start `pysurr run` where the log starts:\n{options}" * bool(options)
+
+
+def estimate_start(source: PathLike, log: PathLike, *, rows: int = 50) -> dict[str, float]:
     """The values that make a surrogate FMU follow the outputs of a log over its first `rows` steps.
 
     The log needs a column for each of the surrogate's inputs and outputs. Pass the result as `values` to `run`.
     """
-    definition = storage.load(surrogate)
-    table = read_signals(log, definition.inputs + definition.outputs)
-    step = definition.step
-    available = int((table.time[-1] - table.time[0]) / step + 0.1) + 1
+    surrogate = storage.load(source)
+    return start_values(surrogate, _run(surrogate, log, rows), surrogate.step, rows)
+
+
+def score(source: PathLike, log: PathLike, *, rows: int = 50) -> LogScore:
+    """Run a surrogate FMU freely on a log's inputs, from a start estimated on `rows` steps, and score the rest."""
+    surrogate = storage.load(source)
+    run = _run(surrogate, log, rows)
+    if len(run) == rows:
+        raise InputError(f"{log} has no rows left to score after the first {rows}. Ask for fewer with --rows.")
+    case = Case.of_log("", run, surrogate.inputs, surrogate.step, rows)
+    comparison = Comparison(case, case.response(surrogate, Path(source).absolute()))
+    return LogScore(
+        errors_by_output([comparison], surrogate.outputs), start_values(surrogate, run, surrogate.step, rows)
+    )
+
+
+def _run(surrogate: Surrogate, log: PathLike, rows: int) -> Run:
+    ports = surrogate.inputs + surrogate.outputs
+    table = read_signals(log, ports)
+    available = int((table.time[-1] - table.time[0]) / surrogate.step + 0.1) + 1
+    if available > MAX_ROWS:
+        raise InputError(f"{log} spans more than {MAX_ROWS:,} of the surrogate's steps. Give a part of it.")
     if not 1 <= rows <= available:
         raise InputError(
             f"{log} spans {available} of the surrogate's steps. Ask for 1 to {available} rows, not {rows}."
         )
-    time = table.time[0] + step * np.arange(min(available, max(rows, PRIOR_ROWS)))
-    columns = np.array([resampled(table, name, time) for name in names(definition.inputs + definition.outputs)]).T
-    inputs, outputs = np.hsplit(columns, [len(definition.inputs)])
-    return start_values(definition, Run(inputs, outputs, starts(definition.parameters).ravel()), step, rows)
+    time = table.time[0] + surrogate.step * np.arange(available)
+    columns = np.array([resampled(table, name, time) for name in names(ports)]).T
+    inputs, outputs = np.hsplit(columns, [len(surrogate.inputs)])
+    return Run(inputs, outputs, starts(surrogate.parameters).ravel())

@@ -12,7 +12,7 @@ from cosim.fmu.description import Unit
 from cosim.signals.read import match_columns, read_table, select_columns
 from cosim.signals.table import Table
 from cosim.system.units import conversion, parse_unit
-from pysurr.runs import Run
+from pysurr.runs import Run, check_port_counts
 from pysurr.surrogates.definition import Port
 
 MAX_ROWS = 20_000_000
@@ -80,6 +80,7 @@ def read_logs(paths: Sequence[Path], inputs: Sequence[str], outputs: Sequence[st
         inputs = [name for name in numeric if name not in taken and (len(paths) > 1 or np.nanstd(first[name]) > 0)]
         if not inputs:
             raise InputError(f"{paths[0]} has no column left to be an input. Add the signals that drove the system.")
+    check_port_counts(len(inputs), len(outputs))
     if both := set(inputs) & set(outputs):
         raise InputError(f"'{min(both)}' is named as an input and as an output. Remove one of them.")
     table = read_signals(paths[0], [Port(name) for name in (*inputs, *outputs)])
@@ -149,7 +150,7 @@ def runs_of(table: Table, input_count: int, step: float, path: Path) -> list[Run
 
 
 def split(runs: Sequence[Run], test: Sequence[Run] = ()) -> Split:
-    """Holds out whole runs where there are many, else two blocks of each. Short logs give up as little as will do."""
+    """Holds out whole runs where there are many, else two tenths of each."""
     shortest = min(map(len, [*runs, *test]))
     warm_up = min(int(np.clip(shortest // 400, 50, 500)), shortest // 10)
     if len(runs) >= 7 and shortest > max(map(len, runs)) / 5:
@@ -158,7 +159,7 @@ def split(runs: Sequence[Run], test: Sequence[Run] = ()) -> Split:
         return Split(training, choosing, testing or list(test), training + choosing, warm_up)
     parts = Split([], [], list(test), [], warm_up)
     for run in runs:
-        edges = np.linspace(0, len(run), 8 if sum(map(len, runs)) > 5000 else 11).astype(int)
+        edges = np.linspace(0, len(run), 11).astype(int)
         held = [(edges[block], edges[block + 1]) for block in _typical_blocks(run, edges)[: 1 if test else 2]]
         # The rows from which a held-out block's start is estimated are not scored, so they may be shared.
         blocks = [run.part(first - warm_up, end) for first, end in held]

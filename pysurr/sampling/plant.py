@@ -11,7 +11,7 @@ from cosim.errors import InputError, unknown_name
 from cosim.fmu.description import Description, Variable
 from cosim.signals.table import Table
 from cosim.system.system import System, Value, qualified
-from pysurr.runs import Run, input_table, instance_of
+from pysurr.runs import Run, check_port_counts, input_table, instance_of
 from pysurr.sampling.elements import by_element, spread
 from pysurr.sampling.excitation import Channel
 from pysurr.surrogates.definition import Port, names
@@ -156,6 +156,7 @@ def plant_of(
             raise InputError(f"Only real parameters can vary, and '{variable.name}' is not one. Fix it with --set.")
         parameter_ports.append(replace(port(variable), start=min(max(port(variable).start, low), high), tunable=False))
 
+    check_port_counts(len(input_ports) + len(parameter_ports), len(output_ports))
     whole_arrays = {
         qualified(instance, name): [qualified(instance, each) for each in members[name]] for name in members
     }

@@ -52,5 +52,5 @@ def prepare(folder: Path, progress: Progress) -> None:
 
 def study(folder: Path, seed: int, progress: Progress) -> Outcome:
     prepare(folder, progress)
-    fits = _hybrid.both_methods("beam", PAPER, folder, seed, 120, progress)
+    fits = _hybrid.both_methods("beam", PAPER, folder, seed, 300, progress)
     return _hybrid.conclude("beam", "Hybrid simulation of a beam on a nonlinear spring", _TEXT, PAPER, *fits, progress)

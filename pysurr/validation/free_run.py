@@ -10,7 +10,7 @@ from pysurr.surrogates.simulate import trajectory
 from pysurr.validation.metrics import nrmse, span
 from pysurr.validation.start import best_start
 
-PRIOR_ROWS = 5_000
+_PRIOR_ROWS = 5_000
 
 
 def _trajectory(surrogate: Surrogate, run: Run, step: float, start: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +23,7 @@ def _trajectory(surrogate: Surrogate, run: Run, step: float, start: np.ndarray |
 
 def start_state(surrogate: Surrogate, run: Run, step: float, rows: int) -> np.ndarray:
     """The state from which the surrogate best follows the first `rows` outputs. Later outputs are not looked at."""
-    visited, outputs = _trajectory(surrogate, run.part(0, max(rows, PRIOR_ROWS)), step, None)
+    visited, outputs = _trajectory(surrogate, run.part(0, max(rows, _PRIOR_ROWS)), step, None)
     if not (sound := (np.abs(visited) < 1e100).all(axis=1)).all():
         visited, outputs = visited[: np.argmin(sound) // 2 + 1], outputs[:1]
     head = run.part(0, rows)

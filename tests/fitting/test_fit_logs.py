@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -34,6 +36,11 @@ def test_fits_noisy_logs_and_follows_a_new_one_from_its_estimated_start(cli, tmp
     options = {"input": cosim.Table(log.time, {"valve": log["valve"]}), "step": 0.01}
     assert np.abs(cosim.run(fast, **options)["flow"] - truth).max() > 1
     assert np.abs(cosim.run(fast, values=estimate_start(fast, new), **options)["flow"] - truth).max() < 0.01
+    printed = cli("score", fast, new).stdout
+    assert float(printed.splitlines()[1].split()[1]) == pytest.approx(0.003, rel=0.2)
+    cosim.write_table(options["input"], tmp_path / "valve.csv")
+    cli("run", fast, "--input", "valve.csv", "--step", 0.01, *shlex.split(printed.splitlines()[-1]), "-o", "out.csv")
+    assert np.abs(cosim.read_table(tmp_path / "out.csv")["flow"] - truth).max() < 0.01
 
 
 def test_the_score_is_that_of_the_named_test_log(tmp_path):

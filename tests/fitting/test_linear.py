@@ -41,6 +41,7 @@ def error_on_noise(found, system, step, start=None):
         pytest.param(transfer([1, -2, 5], [1, 1, 30]), id="feed-through"),
         pytest.param(transfer([1], np.poly([-2, -2])), id="repeated pole"),
         pytest.param(chain(4, 1e-3, [0, 3], [1, 2, 3]), id="two inputs and three outputs"),
+        pytest.param(chain(7, 5e-3, [6], list(range(7))), id="seven outputs"),
     ],
 )
 def test_finds_the_true_order_and_response(system):

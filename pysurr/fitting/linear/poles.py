@@ -8,6 +8,7 @@ from pysurr.fitting.linear.modes import LeastSquares, Modes, Trial, fits_by_outp
 from pysurr.fitting.linear.records import Condensed, Records, complex_columns, order_of, real_columns
 
 _RELOCATIONS = 8
+_MOST_RESPONSES = 6
 
 
 def real_matrix(poles: np.ndarray) -> np.ndarray:
@@ -60,9 +61,10 @@ def _with_continuous_equivalent(poles: np.ndarray) -> np.ndarray:
 def fitted_from(records: Records, poles: np.ndarray, enough: float) -> tuple[np.ndarray, Trial]:
     """Moves the poles to where they fit best; returns them, and the modes that they give with every channel free."""
     best, lowest, previous = poles, np.inf, np.inf
+    few = records.principal(_MOST_RESPONSES)
     for _ in range(_RELOCATIONS):
-        data = records.condense(poles)
-        fits = _drive_fits(records, data, poles)
+        data = few.condense(poles)
+        fits = _drive_fits(few, data, poles)
         misfit = np.sqrt(np.mean([np.sum(fit.unexplained(data.response[:, i]) ** 2) for i, fit in enumerate(fits)]))
         if misfit < lowest:
             best, lowest = poles, misfit

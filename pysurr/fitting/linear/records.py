@@ -130,6 +130,14 @@ class Records:
         drives = self.drives[:count]
         return replace(self, drives=drives, responses=self.responses[:count], stride=sum(map(len, drives)) // rows | 1)
 
+    def principal(self, count: int) -> "Records":
+        """With the outputs mixed down to their `count` strongest combinations, which have the same poles."""
+        if len(self.direct) <= count:
+            return self
+        mixes = np.linalg.eigh(sum(response.T @ response for response in self.responses))[1][:, -count:]
+        direct = np.tile(self.direct.any(axis=0), (count, 1))
+        return replace(self, responses=[response @ mixes for response in self.responses], direct=direct)
+
     def condense(self, poles: np.ndarray, mix: np.ndarray | None = None) -> Condensed:
         """With `mix` (modes by drive channels), its states are filtered twice; without, the response is filtered."""
         outputs, channels = self.direct.shape

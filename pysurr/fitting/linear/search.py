@@ -17,6 +17,7 @@ EXACT = 1e-5
 _EXACT_MISFIT = 1e-7
 _POLE_COUNTS = (1, 2, 3, 4, 6, 8, 10, 13, 16, 20, 26, 32, 40, 50, 64)
 _SEARCH_ROWS = 6_000
+_MOST_OPERATIONS = 1e9
 _NOISY_SEARCH_ROWS = 30_000
 
 
@@ -73,7 +74,7 @@ class OrderSearch:
             return scored.typical <= (1 + self.margin) * lowest or scored.errors.max() <= (target or 0)
 
         chosen = min(filter(suffices, self.by_order.values()), key=lambda scored: scored.modes.order)
-        if self.records.stride > 1 and chosen.errors.max() > EXACT and self.seconds_left() > 0:
+        if self.records.stride > 1 and chosen.errors.max() > EXACT and self._affordable(chosen.modes):
             polished = self._score(refined(self.all_rows, chosen.modes, 4, _EXACT_MISFIT, 1e-3).modes)
             chosen = polished if polished.typical <= 1.002 * chosen.typical else chosen
         chosen = self._with_exact_integrators(chosen)
@@ -98,7 +99,7 @@ class OrderSearch:
 
     def _grow(self) -> Modes:
         poles, best, previous = np.zeros(0, complex), None, None
-        setbacks = 0
+        setbacks, lowest = 0, np.inf
         for count in _POLE_COUNTS:
             if count <= order_of(poles):
                 continue
@@ -107,13 +108,18 @@ class OrderSearch:
             found = self._tidied(trial)
             advancing = previous is None or self._gains(found, previous)
             previous = found if advancing else previous
-            if best is not None and not self._gains(found, best) and (self.records.free_start or best.order <= 6):
+            small = best is not None and self._affordable(best) and best.order * min(self.records.direct.shape) <= 40
+            if small and best and not self._gains(found, best) and (self.records.free_start or best.order <= 6):
                 # Strong noise drives vector fitting to high frequencies, so the new poles get a try where they are.
                 kept = np.r_[np.unique(best.poles), more_poles(self.records, best, 2)]
                 other = self._tidied(refined(self.records, split(self.records, kept).modes, 10, 0, 1e-3))
                 found = min(found, other, key=self._cost)
-            exact = self._keep(found).errors.max() <= EXACT
-            setbacks = 0 if advancing or best is None or self._gains(found, best) else setbacks + 1
+            scored = self._keep(found)
+            exact = scored.errors.max() <= EXACT
+            # On a nonlinear original, more modes keep gaining on the training runs and on no others.
+            overfits = not self.records.free_start and scored.typical > lowest > 1 and count > 4
+            lowest = min(lowest, scored.typical)
+            setbacks = 0 if (advancing or best is None or self._gains(found, best)) and not overfits else setbacks + 1
             best = found if best is None or exact or self._cost(found) < self._cost(best) else best
             if exact or setbacks >= (2 if count > 6 else 4) or self.seconds_left() < 0:
                 break
@@ -126,7 +132,7 @@ class OrderSearch:
     def _tidied(self, trial: Trial) -> Modes:
         """Refined, without the modes that add nothing."""
         allowed = np.inf
-        while len(trial.modes.poles) > 1:
+        while len(trial.modes.poles) > 1 and self.seconds_left() > 0:
             allowed = min(allowed, (1 + self.margin / 5) * self._cost(trial.modes))
             less = trial.without_weakest(self.records)
             if self._cost(less.modes) > allowed:
@@ -144,7 +150,15 @@ class OrderSearch:
             modes = self._refined(trial.modes)
             modes = self.by_order[self._keep(modes).modes.order].modes
 
+    def _affordable(self, modes: Modes) -> bool:
+        """With many ports and modes, refining takes minutes, and vector fitting alone comes close."""
+        outputs, channels = self.records.direct.shape
+        weights = modes.order * (channels + 1)
+        return weights**2 * (outputs * weights + self.records.rows) < _MOST_OPERATIONS and self.seconds_left() > 0
+
     def _refined(self, modes: Modes) -> Modes:
+        if not self._affordable(modes):
+            return modes
         modes = refined(self.records, modes, 15, _EXACT_MISFIT / 2, self.margin / 15).modes
         if self.records.free_start and modes.misfit < self.records.noise / 3:
             self.records = replace(self.records, noise=modes.misfit)
