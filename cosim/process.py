@@ -77,6 +77,13 @@ class Process:
             raise error
         return result
 
+    def dismiss(self) -> None:
+        """Let the child wind up as if its parent had gone, and wait for that."""
+        assert self._child.stdin is not None
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            self._child.stdin.close()
+            self._child.wait(2 * GRACE_SECONDS)
+
     def kill(self) -> None:
         """End the child, and wait for the last of its log."""
         self._child.kill()

@@ -22,8 +22,8 @@ from cosim.system.wiring import wire
 
 TICK = 1 / 768e6
 """Seconds. It divides a microsecond, 1/60 s and 1/4096 s."""
-_NO_ROWS = 1e6
-"""A recording interval. The rig keeps its own rows."""
+_STEPS_PER_ROW = 2**30
+"""Next to no rows, since the rig keeps its own."""
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,9 @@ def bench(
             if not 0 < size < math.inf:
                 raise InputError(f"The {flaw} of '{name}' must be a finite number, 0 or more, not {size}.")
     units = {name: port.variable.unit.name for name, port in (commanded | measured).items() if port.variable.unit}
-    names = ({name: port.name for name, port in ports.items()} for ports in (commanded, measured))
-    return Bench(system, *names, **by_channel, units=units, seed=seed)  # type: ignore[call-arg, arg-type]
+    inward, outward = ({name: port.name for name, port in ports.items()} for ports in (commanded, measured))
+    noise, quantisation, delay = (by_channel[flaw] for flaw in ("noise", "quantisation", "delay"))
+    return Bench(system, inward, outward, noise, quantisation, delay, units, seed)
 
 
 class _Delay:
@@ -124,21 +125,22 @@ class _Delay:
         return old + (new - old) * (past - before) / (after - before)
 
 
-class Plant(Simulation):
+class Plant:
     """It follows the master's rule, so that a test on it gives what coupling the FMUs directly would."""
 
     def __init__(self, bench: Bench) -> None:
-        system = bench.system.copy()
-        self._own_step = system.settings.step
-        system.configure(step=self._own_step or TICK, interval=None if self._own_step else _NO_ROWS, parallel=False)
-        super().__init__(system)
+        system = bench.system
+        steps = [each for each in (system.settings.step, *(fmu.step for fmu in system.components.values())) if each]
+        self._step, self._leaps, self._steps_taken = min(steps, default=TICK), not steps, 0
+        self.simulation = Simulation(system, step=self._step, interval=self._step * _STEPS_PER_ROW, parallel=False)
+        self.get, self.set, self._start = self.simulation.get, self.simulation.set, self.simulation.time
         self.bench = bench
-        self.is_hardware = bool(self._engine.layout.rigs)
+        self.is_hardware = self.simulation.moves_hardware
         self._inputs, self._outputs = list(bench.commands.values()), list(bench.measures.values())
         self._commands = [self.get(name) for name in self._inputs]
         starts = zip((*bench.commands, *bench.measures), (*self._commands, *self._read()), strict=True)
         delays = [
-            _Delay(bench.delay[name], self.time, value) if name in bench.delay else None for name, value in starts
+            _Delay(bench.delay[name], self._start, value) if name in bench.delay else None for name, value in starts
         ]
         self._command_delays = delays[: len(self._inputs)]
         self._sensors = [
@@ -147,7 +149,6 @@ class Plant(Simulation):
         ]
         self._gauss = random.Random(bench.seed).gauss
         self._log = array("d")
-        self._start = self.time
 
     def _read(self) -> list[float]:
         return [self.get(name) for name in self._outputs]
@@ -157,18 +158,17 @@ class Plant(Simulation):
             self.set(name, value)
 
     def _move_to(self, time: float) -> bool:
-        engine = self._engine
-        ticks = round((time - self._start) / (self._own_step or TICK)) * engine.clock.step - self._run.tick
-        if ticks < 0 and (self._own_step is None or time < self._start):
-            raise RunError(f"the time went back from {self.time:.9g} s to {time:.9g} s, which the specimen cannot")
-        if ticks > 0:
-            if self._own_step is None:
-                engine.set_step(ticks)
-            self._advance(self._run.tick + ticks)
-        return ticks > 0
-
-    def _take_rows(self) -> None:
-        self._board.take(self._engine.layout.width)
+        steps = round((time - self._start) / self._step) - self._steps_taken
+        if steps < 0:
+            raise RunError(
+                f"the time went back from {self.simulation.time:.9g} s to {time:.9g} s, which a specimen cannot"
+            )
+        self._steps_taken += steps
+        if steps and self._leaps:
+            self.simulation.leap(steps)
+        elif steps:
+            self.simulation.run_until(self._start + self._steps_taken * self._step)
+        return steps > 0
 
     def respond(self, time: float, commands: Sequence[float]) -> list[float]:
         """The measurements at `time`, with the commands for that time."""
@@ -206,10 +206,6 @@ class Plant(Simulation):
                 sides.append(np.array(self._read()[:size]))
             matrix[:, column] = (sides[0] - sides[1]) / (2 * change)
         return matrix
-
-    def stop_hardware(self) -> None:
-        if self._engine.realtime:
-            self._engine.realtime.stop()
 
     def log(self) -> Table:
         """Each frame's commands, and the true values of what was measured."""

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import TimeoutExpired
 from typing import Any, Self
 
 from cosim.errors import InputError, RunError
@@ -17,7 +16,7 @@ from cosim.fmu.describe import describe
 from cosim.hil import servers
 from cosim.hil.devices import is_adapter
 from cosim.hil.plant import Bench, Plant, bench, specimen_system
-from cosim.process import GRACE_SECONDS, Process, ProcessDied
+from cosim.process import Process, ProcessDied
 from cosim.signals.table import Table
 from cosim.system.system import System, Value
 
@@ -79,18 +78,10 @@ class Rig:
     def close(self) -> None:
         self._calls.shutdown(wait=False)
         if self._moves_hardware:
-            self._dismiss()
+            self._process.dismiss()
         self._process.kill()
         self._calls.shutdown()
         self._process.close()
-
-    def _dismiss(self) -> None:
-        """A child whose requests end stops its hardware and exits."""
-        child = self._process._child
-        with contextlib.suppress(OSError, ValueError, TimeoutExpired):
-            assert child.stdin is not None
-            child.stdin.close()
-            child.wait(2 * GRACE_SECONDS)
 
     def __enter__(self) -> Self:
         return self
@@ -174,7 +165,7 @@ class _Station:
         assert self._plant is not None
         plant, fault = self._plant, None
         try:
-            with plant:
+            with plant.simulation:
                 self._server.serve(plant)
         except (RunError, InputError) as error:
             fault = str(error).rstrip(".")
@@ -183,4 +174,4 @@ class _Station:
 
     def abandon(self) -> None:
         if self._plant:
-            self._plant.stop_hardware()
+            self._plant.simulation.stop_rigs()

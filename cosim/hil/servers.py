@@ -52,7 +52,8 @@ class Framed(Server):
 
     def serve(self, plant: Plant) -> None:
         request, reply = (wire.frame_format(len(each)) for each in (plant.bench.commands, plant.bench.measures))
-        master, last, answer, deadline, self.ignored = None, 0, b"", None, 0
+        master, last, answer, self.ignored = None, 0, b"", 0
+        deadline: float | None = None
         blank = bytes(reply.size - wire.HEADER.size)
         has_stopped, self._has_stopped = self._has_stopped, True
         while True:
@@ -161,7 +162,7 @@ class Tcp(Server):
                 *sizes, length = wire.SIZES.unpack(_receive_exactly(connection, wire.SIZES.size))
                 self._converse(connection, plant, sizes, length)
             except RunError:
-                plant.stop_hardware()
+                plant.simulation.stop_rigs()
                 if self._watchdog is None and 0 < length <= MAX_MESSAGE_VALUES:
                     _answer_with_nan(connection, length)
                 raise

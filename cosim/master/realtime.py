@@ -72,8 +72,8 @@ class RealTime:
 
     @property
     def cells(self) -> list[int]:
-        fields = (Tally.recent_lateness, Tally.overruns) if self.paced else ()
-        return [ctypes.addressof(self.logbook.tally) + field.offset for field in fields]  # type: ignore[attr-defined]
+        names = ("recent_lateness", "overruns") if self.paced else ()
+        return [ctypes.addressof(self.logbook.tally) + getattr(Tally, name).offset for name in names]
 
     @contextlib.contextmanager
     def instantiating(self) -> Iterator[None]:

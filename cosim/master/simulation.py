@@ -84,6 +84,26 @@ class Simulation:
             raise InputError(f"Cannot run until {time} s: the simulation is at {self.time} s, and only moves forward.")
         self._advance(self._engine.clock.ticks_until(time))
 
+    def leap(self, steps: int) -> None:
+        """Take one step that is as long as so many communication steps. The FMUs must allow any step length."""
+        clock = self._engine.clock
+        if steps < 1 or clock.multi_rate or self._engine.control:
+            raise InputError("A leap needs at least one step, and a system with one fixed step for all its FMUs.")
+        self._engine.set_step(steps * clock.step)
+        try:
+            self._advance(self._run.tick + steps * clock.step)
+        finally:
+            self._engine.set_step(clock.step)
+
+    @property
+    def moves_hardware(self) -> bool:
+        return bool(self._engine.layout.rigs)
+
+    def stop_rigs(self) -> None:
+        """Send the stop to the rig of each adapter FMU, which ends the test. Any thread may call this."""
+        if self._engine.realtime:
+            self._engine.realtime.stop()
+
     def _advance(self, tick: int) -> None:
         if self.finished:
             raise RunError(f"The simulation has ended, at t = {self.time:.9g} s. Start a new one.")

@@ -26,7 +26,7 @@ _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]
 
 def model_description(layout: Layout, identifier: str, token: str, fmi: int, native: bool) -> bytes:
     surrogate = layout.surrogate
-    root = _add(
+    root = add_element(
         None,
         "fmiModelDescription",
         fmiVersion=f"{fmi}.0",
@@ -41,21 +41,27 @@ def model_description(layout: Layout, identifier: str, token: str, fmi: int, nat
     # FMI 2 hosts supply the time themselves, and some would record a variable for it as a second time column.
     slots = layout.slots if fmi == 3 else layout.slots[:-1]
     _add_units(root, slots)
-    _add(_add(root, "LogCategories"), "Category", name="logStatusError", description="Why a call was refused")
-    _add(root, "DefaultExperiment", startTime=0.0, stopTime=surrogate.duration, stepSize=surrogate.step)
-    variables = _add(root, "ModelVariables")
+    add_element(
+        add_element(root, "LogCategories"), "Category", name="logStatusError", description="Why a call was refused"
+    )
+    add_element(root, "DefaultExperiment", startTime=0.0, stopTime=surrogate.duration, stepSize=surrogate.step)
+    variables = add_element(root, "ModelVariables")
     for reference, slot in enumerate(slots):
         _add_variable(variables, layout, reference, slot, fmi)
-    _add_structure(_add(root, "ModelStructure"), layout, fmi)
+    _add_structure(add_element(root, "ModelStructure"), layout, fmi)
     return _document(root)
 
 
 def build_description(identifier: str, source: str) -> bytes:
-    root = _add(None, "fmiBuildDescription", fmiVersion="3.0")
-    files = _add(_add(root, "BuildConfiguration", modelIdentifier=identifier), "SourceFileSet", language="C99")
-    _add(files, "SourceFile", name=source)
+    root = add_element(None, "fmiBuildDescription", fmiVersion="3.0")
+    files = add_element(
+        add_element(root, "BuildConfiguration", modelIdentifier=identifier), "SourceFileSet", language="C99"
+    )
+    add_element(files, "SourceFile", name=source)
     why = "For a shared library, whose functions have no prefix"
-    _add(files, "PreprocessorDefinition", name="FMI3_OVERRIDE_FUNCTION_PREFIX", value=1, optional=True, description=why)
+    add_element(
+        files, "PreprocessorDefinition", name="FMI3_OVERRIDE_FUNCTION_PREFIX", value=1, optional=True, description=why
+    )
     return _document(root)
 
 
@@ -69,26 +75,26 @@ def _add_interfaces(root: Element, layout: Layout, identifier: str, fmi: int, na
     interfaces = []
     if native and layout.model_exchange:
         needed = True if fmi == 3 and layout.surrogate.envelope else None
-        interfaces.append(_add(root, "ModelExchange", **common, needsCompletedIntegratorStep=needed))
+        interfaces.append(add_element(root, "ModelExchange", **common, needsCompletedIntegratorStep=needed))
     own_step = layout.surrogate.step if fmi == 3 and not layout.surrogate.continuous else None
     interfaces.append(
-        _add(
+        add_element(
             root, "CoSimulation", **common, canHandleVariableCommunicationStepSize=True, fixedInternalStepSize=own_step
         )
     )
     for interface in interfaces if native and fmi == 2 else ():
-        _add(_add(interface, "SourceFiles"), "File", name="fmi2.c")
+        add_element(add_element(interface, "SourceFiles"), "File", name="fmi2.c")
 
 
 def _add_units(root: Element, slots: list[Slot]) -> None:
     named = [slot.port.unit for slot in slots if slot.port.unit and slot.port.type == "Float64"]
     units = {unit.name: unit for unit in sorted(named, key=lambda unit: unit.exponents is not None)}
-    definitions = _add(root, "UnitDefinitions") if units else None
+    definitions = add_element(root, "UnitDefinitions") if units else None
     for unit in units.values():
-        element = _add(definitions, "Unit", name=unit.name)
+        element = add_element(definitions, "Unit", name=unit.name)
         if unit.exponents is not None:
             powers = {symbol: power for symbol, power in zip(BASE_UNITS, unit.exponents, strict=True) if power}
-            _add(element, "BaseUnit", **powers, factor=unit.factor, offset=unit.offset or None)
+            add_element(element, "BaseUnit", **powers, factor=unit.factor, offset=unit.offset or None)
 
 
 def _add_variable(variables: Element, layout: Layout, reference: int, slot: Slot, fmi: int) -> None:
@@ -118,9 +124,9 @@ def _add_variable(variables: Element, layout: Layout, reference: int, slot: Slot
     if slot.role == "derivative":
         typed["derivative"] = reference - layout.states + (fmi == 2)
     if fmi == 2:
-        _add(_add(variables, "ScalarVariable", **general), _FMI2_TYPE[port.type], **typed)
+        add_element(add_element(variables, "ScalarVariable", **general), _FMI2_TYPE[port.type], **typed)
     else:
-        _add(variables, port.type, **general, **typed)
+        add_element(variables, port.type, **general, **typed)
 
 
 def _add_structure(structure: Element, layout: Layout, fmi: int) -> None:
@@ -139,16 +145,16 @@ def _add_structure(structure: Element, layout: Layout, fmi: int) -> None:
         ("Derivatives", "ContinuousStateDerivative", derivatives, later),
         ("InitialUnknowns", "InitialUnknown", initial, layout.dependencies(initially=True)),
     ):
-        parent = _add(structure, fmi2_group) if fmi == 2 and unknowns else structure
+        parent = add_element(structure, fmi2_group) if fmi == 2 and unknowns else structure
         for unknown in unknowns:
             dependencies = " ".join(str(known + (fmi == 2)) for known in sorted(knowns[unknown]))
             if fmi == 2:
-                _add(parent, "Unknown", index=unknown + 1, dependencies=dependencies)
+                add_element(parent, "Unknown", index=unknown + 1, dependencies=dependencies)
             else:
-                _add(parent, fmi3_tag, valueReference=unknown, dependencies=dependencies)
+                add_element(parent, fmi3_tag, valueReference=unknown, dependencies=dependencies)
 
 
-def _add(parent: Element | None, tag: str, /, **attributes: Any) -> Element:
+def add_element(parent: Element | None, tag: str, /, **attributes: Any) -> Element:
     texts = {
         key: str(value).lower() if isinstance(value, bool) else _NOT_IN_XML.sub(" ", str(value))
         for key, value in attributes.items()

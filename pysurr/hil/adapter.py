@@ -17,7 +17,7 @@ from cosim.hil import runtime
 from cosim.hil.devices import TOOL, Config
 from cosim.hil.runtime.slave import CONFIG, COUNTERS, PARAMETERS
 from cosim.system.units import parse_unit
-from pysurr.exporters.model_description import _add
+from pysurr.exporters.model_description import add_element
 from pysurr.exporters.python import pythonfmu_files
 from pysurr.hil.description import Channels, rig_configuration
 
@@ -70,7 +70,7 @@ def adapter(
 
 def _model_description(config: Config, name: str, identifier: str, token: str) -> bytes:
     commands, measures = config["commands"], config["measures"]
-    root = _add(
+    root = add_element(
         None,
         "fmiModelDescription",
         fmiVersion="2.0",
@@ -81,15 +81,15 @@ def _model_description(config: Config, name: str, identifier: str, token: str) -
         variableNamingConvention="flat",
     )
     flags = {"canHandleVariableCommunicationStepSize": True, "canNotUseMemoryManagementFunctions": True}
-    _add(root, "CoSimulation", modelIdentifier=identifier, canGetAndSetFMUstate=False, **flags)
+    add_element(root, "CoSimulation", modelIdentifier=identifier, canGetAndSetFMUstate=False, **flags)
     _add_units(root, ["s", *(channel["unit"] for channel in commands + measures)])
     if config["step"]:
-        _add(root, "DefaultExperiment", stepSize=config["step"])
-    variables = _add(root, "ModelVariables")
+        add_element(root, "DefaultExperiment", stepSize=config["step"])
+    variables = add_element(root, "ModelVariables")
 
     def declare(name: str, kind: str, text: str, role: Mapping[str, str], **typed: Any) -> None:
         general = {"name": name, "valueReference": len(variables), "description": text or None}
-        _add(_add(variables, "ScalarVariable", **general, **role), kind, **typed)
+        add_element(add_element(variables, "ScalarVariable", **general, **role), kind, **typed)
 
     for channel in commands + measures:
         limits = {"min": channel["low"], "max": channel["high"]}
@@ -105,17 +105,17 @@ def _model_description(config: Config, name: str, identifier: str, token: str) -
     for each in COUNTERS:
         declare(each, *_OWN_VARIABLES[each], {"causality": "local", "variability": "discrete"})
     # No feed-through: a measurement changes only in a step, so no loop solver has a reason to probe the rig.
-    structure = _add(root, "ModelStructure")
-    for group in (_add(structure, "Outputs"), _add(structure, "InitialUnknowns")):
+    structure = add_element(root, "ModelStructure")
+    for group in (add_element(structure, "Outputs"), add_element(structure, "InitialUnknowns")):
         for index in range(len(measures)):
-            _add(group, "Unknown", index=len(commands) + index + 1, dependencies="")
+            add_element(group, "Unknown", index=len(commands) + index + 1, dependencies="")
     return bytes(tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True))
 
 
 def _add_units(root: Element, names: list[str]) -> None:
-    definitions = _add(root, "UnitDefinitions")
+    definitions = add_element(root, "UnitDefinitions")
     for unit in map(parse_unit, dict.fromkeys(filter(None, names))):
-        element = _add(definitions, "Unit", name=unit.name)
+        element = add_element(definitions, "Unit", name=unit.name)
         if unit.exponents is not None:
             powers = {symbol: power for symbol, power in zip(BASE_UNITS, unit.exponents, strict=True) if power}
-            _add(element, "BaseUnit", **powers, factor=unit.factor, offset=unit.offset or None)
+            add_element(element, "BaseUnit", **powers, factor=unit.factor, offset=unit.offset or None)

@@ -1,16 +1,12 @@
 """`pysurr compensator`: builds an FMU that makes up for an actuator's delay."""
 
 import math
-import tempfile
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lxml import etree
-
 from cosim.errors import InputError, unknown_name
-from cosim.files import PathLike, replacing, writable
+from cosim.files import PathLike
 from cosim.progress import Progress, silent
 from cosim.system.units import parse_unit
 from pysurr.exporters.export import export
@@ -43,26 +39,7 @@ def compensator(
     fits its coefficients to the last `memory` seconds, below `cutoff` Hz. `order` is the polynomial's degree.
     """
     made = definition(method, step=step, delay=delay, order=order, cutoff=cutoff, memory=memory, unit=unit)
-    if format == "modelica":
-        return export(made, output, format=format, fmi=fmi)
-    path = writable(output)
-    with tempfile.TemporaryDirectory() as folder:
-        fmu = export(made, Path(folder) / path.name, format=format, fmi=fmi, platforms=platforms, progress=progress)
-        _copy_with_discrete_inputs(fmu, path)
-    return path
-
-
-def _copy_with_discrete_inputs(fmu: Path, path: Path) -> None:
-    """A master must not predict these inputs over the step: differences of such values are wrong derivatives."""
-    with zipfile.ZipFile(fmu) as original, replacing(path) as draft, zipfile.ZipFile(draft, "w") as copy:
-        for entry in original.infolist():
-            content = original.read(entry)
-            if entry.filename == "modelDescription.xml":
-                root = etree.fromstring(content)
-                for variable in root.iterfind("ModelVariables/*[@causality='input']"):
-                    variable.set("variability", "discrete")
-                content = etree.tostring(root, xml_declaration=True, encoding="UTF-8")
-            copy.writestr(entry, content)
+    return export(made, output, format=format, fmi=fmi, platforms=platforms, progress=progress)
 
 
 def definition(
@@ -83,7 +60,8 @@ def definition(
     if not (0 < step < math.inf and 0 <= delay < math.inf):
         raise InputError(f"The step must be seconds above 0 and the delay 0 or more, not {step} and {delay}.")
     length, seconds = parse_unit(unit), parse_unit("s")
-    target = Port("target", length, "Where the specimen should be")
+    # Discrete, so that no master predicts them over the step: differences of such values are wrong derivatives.
+    target = Port("target", length, "Where the specimen should be", discrete=True)
     command = Port("command", length, "What to tell the actuator")
     lag = Port("delay", seconds, "Of the actuator", start=delay, minimum=0.0, tunable=method != "adaptive")
     common: dict[str, Any] = {"arrays": {}, "step": step, "continuous": False, "name": f"{method}_compensator"}
@@ -92,7 +70,7 @@ def definition(
         if not 1 <= order <= MAX_ORDER:
             raise InputError(f"The order must be from 1 to {MAX_ORDER}, not {order}.")
         shape = {"order": order, "spacing": min(max(1, round(delay / step)), MAX_SPACING)}
-        settings = shape if method == "polynomial" else {"order": 1, "spacing": 1}
+        settings: dict[str, Any] = shape if method == "polynomial" else {"order": 1, "spacing": 1}
         ports: dict[str, Any] = {"inputs": (target,), "outputs": (command,), "parameters": (lag,)}
         return Surrogate(family="extrapolation", settings=settings, **ports, **common)
 
@@ -112,7 +90,7 @@ def definition(
     return Surrogate(
         family="adaptive",
         settings=settings,
-        inputs=(target, Port("measured", length, "Where the specimen is")),
+        inputs=(target, Port("measured", length, "Where the specimen is", discrete=True)),
         outputs=(command, *coefficients),
         parameters=(lag, Port("lead", seconds, "Further delay in the loop, which the measured position does not show")),
         **common,

@@ -63,6 +63,12 @@ def test_an_actuator_with_delay_noise_and_quantisation(tmp_path):
     assert np.std(table["rig.r"][1:] - true["r"]) == pytest.approx(0.3, rel=0.15)
 
 
+def test_a_specimen_with_a_step_of_its_own(tmp_path):
+    with rig(viscoelastic(), step=0.001, watchdog=PATIENCE) as virtual:
+        table = cosim.run(hybrid(built(tmp_path, udp=virtual.address)))
+    assert table["rig.r"] == pytest.approx(cosim.run(hybrid(viscoelastic()))["rig.r"], abs=1e-10)
+
+
 def client(address):
     connection = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     connection.settimeout(PATIENCE)
