@@ -148,8 +148,8 @@ def run_study(study: Study, folder: Path, seed: int, progress: Progress) -> Outc
         {"title": "The study", "text": study.text, "pictures": [("The manoeuvre", _animation.animation(study, drawn))]},
         {
             "title": "Accuracy",
-            "text": "The laws never saw the machine move: each was fitted to quick, random moves of its actuator on a rig. The "
-            "manoeuvres are far longer and smoother. NRMSE is the RMS error in percent of the full model's range. The paper does not "
+            "text": "The laws never saw the machine move: each was fitted to quick, random moves of its actuator on a "
+            "rig. NRMSE is the RMS error in percent of the full model's range. The paper does not "
             "define its own measure, so its figures compare only roughly. Drift is what an angle gains on the full "
             "model's while its valve is shut.",
             "table": accuracy,

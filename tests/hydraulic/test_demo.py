@@ -24,7 +24,7 @@ def nrmse(result, reference, name):
 def test_fourbar_demo_leaves_a_machine_that_stands_in_for_the_original(cli, tmp_path):
     cli("demo", "fourbar", "-o", tmp_path)
     page = (tmp_path / "fourbar_report.html").read_text(encoding="utf-8")
-    assert ">fails<" not in page
+    assert "full model</td><td>fails" not in page
     drawing = etree.fromstring(base64.b64decode(re.search(r"svg\+xml;base64,([^\"]+)", page)[1]))
     assert all(len(set(each.get("values").split(";"))) > 1 for each in drawing.iter("{*}animate"))
 

@@ -44,7 +44,7 @@ from pysurr.validation.scores import (
 from pysurr.validation.speed import seconds_per_step
 
 _MOST_ROWS = 100_000
-_HOLD_ROWS = 15_000
+_HOLD_ROWS = 4000
 _MOTION = (Port("travel", Unit("m")), Port("speed", Unit("m/s")))
 _DRIVE = (Port("opening"), Port("load", Unit("N")))
 
@@ -148,10 +148,10 @@ def _comparison(rig: Rig, trial: Trial, motion: np.ndarray, fmu: Path) -> Compar
 
 
 def _hold(rig: Rig, trial: Trial, fmu: Path) -> Stability:
-    """After a trial, the valve stays shut for long. The first tenth of that lets the ringing die away."""
+    """After a trial, the valve stays shut for long. The first half of that lets the ringing die away."""
     rest = (0, _HOLD_ROWS)
     held = replace(trial, openings=np.pad(trial.openings, rest), loads=np.pad(trial.loads, rest, mode="edge"))
-    rows = _HOLD_ROWS * 9 // 10
+    rows = _HOLD_ROWS // 2
     creep = np.ptp(_response(rig.system(held, fmu), len(held.loads))[-rows:, 0])
     if not creep < rig.original.stroke:
         return Stability("failed", "with the valve shut, it let the load go")

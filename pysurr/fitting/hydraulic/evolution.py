@@ -185,6 +185,6 @@ def _minimise(
             strategy.tell(asked, (costs * (1 + 0.1 * beyond)).tolist())
         evaluations += count + 1 + strategy.countevals
         stalled = stalled + 1 if error > (1 - _ENOUGH_GAIN) * before else 0
-        if stalled == 2 or error < _GOOD_ENOUGH or not in_time():
+        if stalled == 2 or error > (1 - _ENOUGH_GAIN / 10) * before or error < _GOOD_ENOUGH or not in_time():
             break
     return best, error, evaluations

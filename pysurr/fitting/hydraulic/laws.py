@@ -63,7 +63,7 @@ def _hydraulic_trials(rig: Rig, random: np.random.Generator, duration: float | N
         (far, force),
     ]
     duration = duration or _duration(rig, 1.2, 8, 3000)
-    return [rig.trial(random, length, load, duration, 0.2 * original.stroke) for length, load in starts]
+    return [rig.trial(random, length, load, duration) for length, load in starts]
 
 
 def _hydraulic_searches(rig: Rig, step: float) -> dict[str, Search]:
@@ -100,8 +100,8 @@ def _second_order_spool(found: dict[str, float], step: float) -> dict[str, Searc
 
 def _affine_trials(rig: Rig, random: np.random.Generator, duration: float | None) -> list[Trial]:
     """This law knows one load only, so all trials start as the machine does."""
-    load, duration = rig.load, duration or _duration(rig, 6, 30, 12_000)
-    return [rig.trial(random, load.length, load.static_force, duration, rig.original.stroke) for _ in range(3)]
+    load, duration = rig.load, duration or _duration(rig, 12, 60, 24_000)
+    return [rig.trial(random, load.length, load.static_force, duration, sweep) for sweep in (1, -1, 1, -1)]
 
 
 def _affine_searches(rig: Rig, step: float) -> dict[str, Search]:
@@ -110,8 +110,8 @@ def _affine_searches(rig: Rig, step: float) -> dict[str, Search]:
     most_damping = rig.load.mass / step
     return {
         "lag": Search(max(0.01, step), 0.7, low=step),
-        "a1_extend": Search(most_damping * rig.speed, 0.5),
-        "a1_retract": Search(most_damping * rig.speed, 0.5),
+        "a1_extend": Search(most_damping * rig.speeds[1], 0.5),
+        "a1_retract": Search(most_damping * rig.speeds[0], 0.5),
         "a2": Search(rig.load.force_slope, 0.01 * most_damping, linear=True),
         "a3": Search(-0.9 * most_damping, 0.1, -most_damping, -0.8 * most_damping),
     }

@@ -54,9 +54,13 @@ class Rig:
     """The actuator's, at the start length with the valve shut."""
     stall: tuple[float, float]
     """The thrusts at which it stalls, retracting and extending."""
-    speed: float
-    """Roughly, with the valve fully open."""
+    speeds: tuple[float, float]
+    """Roughly, under the static force with the valve fully open: retracting and extending."""
     law_step: float
+
+    @property
+    def speed(self) -> float:
+        return max(self.speeds)
 
     @property
     def step(self) -> float:
@@ -109,30 +113,35 @@ class Rig:
         inside = np.abs(share - 0.5) < max(0.49, abs(share[0] - 0.5) + 1e-3)
         return rows if inside.all() else rows[: np.argmin(inside)]
 
-    def trial(self, random: np.random.Generator, length: float, load: float, duration: float, reach: float) -> Trial:
-        """Quick changes and holds that keep within about `reach` of the start, and well inside the stroke."""
+    def trial(self, random: np.random.Generator, length: float, load: float, duration: float, sweep: int = 0) -> Trial:
+        """Quick changes and holds, well inside the stroke. They wander near the start, unless `sweep` gives a
+        direction in which to set off for one end of the stroke, and from there for the other."""
         original = self.original
         low, high = original.ends + np.array([0.08, -0.08]) * original.stroke - length
-        low, high = max(low, -reach), min(high, reach)
+        if not sweep:
+            low, high = max(low, -0.2 * original.stroke), min(high, 0.2 * original.stroke)
         openings: list[float] = []
         travel, rows = 0.0, round(duration / self.step)
-        direction = random.choice([-1.0, 1.0])
+        direction = sweep or random.choice([-1.0, 1.0])
         while len(openings) < rows:
-            hold = min(random.uniform(0.07, 0.16) * duration, (high - low) / 2 / self.speed)
+            hold = min(random.uniform(0.07, 0.16) * duration / (2 if sweep else 1), (high - low) / 2 / self.speed)
             level = random.choice([0.0, 1.0, random.uniform(0.05, 1)], p=[0.25, 0.2, 0.55] if openings else [0, 0, 1])
-            direction *= random.choice([-1, 1], p=[0.4, 0.6])
-            if not low < travel + direction * level * self.speed * hold < high:
+            direction *= 1 if sweep else random.choice([-1, 1], p=[0.4, 0.6])
+            if not low < travel + direction * level * self.speeds[int(direction > 0)] * hold < high:
                 direction = math.copysign(1, (low + high) / 2 - travel)
-            travel += direction * level * self.speed * hold
+            travel += direction * level * self.speeds[int(direction > 0)] * hold
             openings += [direction * level] * max(1, round(hold / self.step))
         # The mass is spared jolts that would take over half the force to spare, and might open a relief valve.
         spare = min(load - self.stall[0], self.stall[1] - load)
         most = self.step * spare / 4 / self.load.mass / self.speed
         eased = accumulate(openings[:rows], lambda last, aim: min(max(aim, last - most), last + most), initial=0.0)
-        # An actuator that cannot be told what thrust to start with is led from its own to the load.
-        start = load if original.start_force else float(original.thrust(length, load, 1e-3)[0])
-        ramp = np.minimum(np.arange(rows) / (0.1 * rows), 1)
-        return Trial(length, start, np.array(list(eased))[1:], start + (load - start) * ramp)
+        return self.driven(length, load, np.array(list(eased))[1:])
+
+    def driven(self, length: float, load: float, openings: np.ndarray) -> Trial:
+        """An actuator that cannot be told what thrust to start with is led from its own to the load."""
+        start = load if self.original.start_force else float(self.original.thrust(length, load, 1e-3)[0])
+        ramp = np.minimum(np.arange(len(openings)) / (0.1 * len(openings)), 1)
+        return Trial(length, start, openings, start + (load - start) * ramp)
 
 
 def sized_rig(original: Original, wanted: RigRecipe, law_step: float) -> Rig:
@@ -171,15 +180,26 @@ def sized_rig(original: Original, wanted: RigRecipe, law_step: float) -> Rig:
             f"{force:.4g} N. Check that force, the supply pressure and the units."
         )
     figures.setdefault("mass", stiffness / _DEFAULT_FREQUENCY**2)
-    return Rig(
+    rough = max(first_rate, second_rate) / stiffness
+    rig = Rig(
         original=replace(original, polarity=math.copysign(1, second - first)),
         load=Load(**figures),
         sized_by=sized_by,
         stiffness=stiffness,
         stall=stall,
-        speed=max(first_rate, second_rate) / stiffness,
+        speeds=(rough, rough),
         law_step=law_step,
     )
+    return replace(rig, speeds=(_pilot_speed(rig, -1), _pilot_speed(rig, 1)))
+
+
+def _pilot_speed(rig: Rig, direction: int) -> float:
+    """From the second half of a move that opens the valve gently, then holds it half open."""
+    duration = min(max(0.6, 30 / rig.frequency), 0.5 * rig.original.stroke / rig.speed)
+    rows = max(20, min(round(duration / rig.step), 5000))
+    openings = direction * np.minimum(1.5 * np.arange(rows) / rows, 0.5)
+    speed = rig.motion(rig.driven(float(rig.original.ends.mean()), rig.load.static_force, openings))[:, 1]
+    return max(2 * direction * float(speed[len(speed) // 2 :].mean()), rig.speed / 10)
 
 
 def _load_on(original: Original, wanted: RigRecipe) -> Load:
