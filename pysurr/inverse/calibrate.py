@@ -121,7 +121,7 @@ def calibrate(
         experiment.table(outputs),
         {port.name: float(100 * error) for port, error in zip(experiment.sensors, errors, strict=True)},
         fit.interpolation,
-        notes,
+        notes + experiment.notes(parameters),
         files,
     )
     if output is not None:

@@ -1,6 +1,6 @@
 """A log, matched to the inputs and outputs of an FMU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -50,6 +50,12 @@ class Experiment:
     """Which of the rows the log itself has."""
     resting: np.ndarray
     """The start values of the unknowns."""
+    unfed: list[str]
+    """The inputs that have no column and were given no value."""
+
+    def notes(self, fitted: Collection[str] = ()) -> list[str]:
+        unfed = [name for name in self.unfed if name not in fitted]
+        return [f"Inputs with no column in the log keep their start values: {', '.join(unfed[:12])}."] * bool(unfed)
 
     @property
     def step(self) -> float:
@@ -165,6 +171,7 @@ def read_experiment(
     outputs = [port for port in outputs if port.variable.is_real]
     where = "The table" if isinstance(source, Table) else str(source)
     table = _signals(source, known + outputs, where)
+    unfed = [port.name for port in known if {port.name, port.variable.name}.isdisjoint([*table.columns, *values])]
     known, sensors = ([port for port in ports if port.name in table.columns] for ports in (known, outputs))
     if not sensors:
         listed = ", ".join(port.name for port in outputs[:12]) or "it has none"
@@ -193,6 +200,7 @@ def read_experiment(
         held_inputs=held_inputs,
         measured=np.ascontiguousarray(table.matrix([port.name for port in sensors])),
         logged=np.ones(len(table), bool),
+        unfed=unfed,
         resting=np.array([start_of(names.setups[0], port.variable)[port.element] for port in unknowns]),
     )
 
@@ -214,7 +222,7 @@ def _signals(source: Table | PathLike, ports: Sequence[Port], where: str) -> Tab
     for port in (port for port in ports if port.name in table.columns):
         column = np.asarray(table[port.name])
         if column.dtype.kind not in "fiub" or np.isfinite(column).sum() < MIN_ROWS // 2:
-            raise InputError(f"{where} has too few numbers in its column '{port.name}'. Fill it or remove it.")
+            raise InputError(f"{where} has text or too few numbers in the column '{port.name}'. Correct or remove it.")
         unit = Unit(table.units[port.name]) if port.name in table.units else None
         try:
             gain, offset = conversion(unit, port.variable.unit, port.variable.relative)

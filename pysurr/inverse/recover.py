@@ -196,7 +196,7 @@ def _summarised(batched: BatchedModel, experiment: Experiment, estimate: Estimat
             port.name: [float(experiment.time[row : row + 2].mean()) for force, row, _ in breaks if force == index]
             for index, port in enumerate(experiment.unknowns)
         },
-        notes=notes,
+        notes=notes + experiment.notes(),
     )
 
 

@@ -51,7 +51,7 @@ def force_picture(forces: Table, ports: Sequence[Port], truth: Table | None = No
                     axes.fill_between(forces.time[firsts], low, high, **style)
             errors.set_visible(errors.has_data())
             signals.set(ylabel=axis_label(port))
-            errors.set(ylabel=f"less the recovered {axis_label(port)}")
+            errors.set(ylabel=f"uncertainty of {axis_label(port)}")
         return _finished(figure, grid)
 
 

@@ -158,6 +158,7 @@ def test_a_model_without_states_and_a_log_without_motion():
     assert percent(recovery["u"], np.sin(TIME)) < 0.01
     still = recover(Table(TIME, {"x3": np.zeros(500)}), model=chain(), unknown="f1")
     assert np.abs(still["f1"]).max() < 1e-9
+    assert "start values: f2, f3" in still.notes[-1]
 
 
 def test_a_linear_fmu_that_offers_only_co_simulation(tmp_path):
