@@ -1,14 +1,17 @@
 """Exports Modelica models as FMUs, and keeps them in a cache."""
 
 import hashlib
+import json
+import logging
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+from cosim.errors import InputError
 from cosim.files import PathLike, cache_folder, replacing, writable
 from cosim.progress import Progress, silent
 from pysurr.locking import exclusively
@@ -34,16 +37,19 @@ def build(
 
     `source` is a reference model's name, a .mo file or a package's folder, and `model` the class in it, needed only
     where there are several. `library` gives the libraries that it uses. `values` changes parameters, structural ones
-    too. `output` is the file to write, or an existing folder to write NAME.fmu into. Returns that file; without an
-    `output`, the FMU in the cache, which must not be changed.
+    too. `output` is the file to write, or a folder to write NAME.fmu into. Returns that file; without an
+    `output`, the FMU in the cache, which must not be changed. OpenModelica's warnings go to the logger `pysurr`.
     """
     wanted = request(source, model, library, values or {})
-    if output is not None and not Path(output).is_dir():
-        writable(output, *wanted.modelica_files())
-    cached = _cached(find(progress), wanted, progress)
+    is_folder = output is not None and (Path(output).is_dir() or not (Path(output).suffix or Path(output).exists()))
+    if output is not None and not is_folder and writable(output, *wanted.modelica_files()).suffix == ".mo":
+        raise InputError(f"{output} is a Modelica file's name. End the FMU's in .fmu.")
+    cached, warnings = _cached(find(progress), wanted, progress)
+    for warning in warnings:
+        logging.getLogger("pysurr").warning("%s", warning)
     if output is None:
         return cached
-    path = Path(output, cached.name) if Path(output).is_dir() else Path(output)
+    path = Path(output, cached.name) if is_folder else Path(output)
     with replacing(path) as draft:
         shutil.copyfile(cached, draft)
     return path
@@ -65,27 +71,30 @@ def build_all(output: PathLike = "fmus", *, progress: Progress = silent) -> list
     return paths
 
 
-def _cached(omc: Omc, wanted: Request, progress: Progress) -> Path:
-    """An FMU is stored under a digest of its generated code, so that edits which do not reach it cost no compiling.
+def _cached(omc: Omc, wanted: Request, progress: Progress) -> tuple[Path, Sequence[str]]:
+    """The FMU and OpenModelica's warnings.
 
+    An FMU is stored under a digest of its generated code, so that edits which do not reach it cost no compiling.
     A shortcut, named by a digest of all the Modelica text, spares even the translation when nothing was edited.
     """
     cache = cache_folder("modelica")
     shortcut = cache / f"{_shortcut_key(omc, wanted)}.shortcut"
     with exclusively(shortcut, "Waiting for another process to build the same model", progress):
-        if shortcut.exists() and (fmu := cache / shortcut.read_text()).is_file():
-            return fmu
+        if shortcut.exists():
+            name, warnings = json.loads(shortcut.read_bytes())
+            if (cache / name).is_file():
+                return cache / name, warnings
         with tempfile.TemporaryDirectory(prefix="pysurr-") as folder:
-            fmu, is_all_modelica = _build(omc, wanted, Path(folder).resolve(), progress)
+            fmu, warnings, is_all_modelica = _build(omc, wanted, Path(folder).resolve(), progress)
         # Files edited during the build would pair the old text with the new FMU.
         if is_all_modelica and shortcut.stem == _shortcut_key(omc, wanted):
             with replacing(shortcut) as draft:
-                draft.write_text(fmu.relative_to(cache).as_posix())
-    return fmu
+                draft.write_text(json.dumps([fmu.relative_to(cache).as_posix(), warnings]))
+    return fmu, warnings
 
 
-def _build(omc: Omc, wanted: Request, folder: Path, progress: Progress) -> tuple[Path, bool]:
-    """The FMU in the cache, and whether it follows from the request's Modelica text alone."""
+def _build(omc: Omc, wanted: Request, folder: Path, progress: Progress) -> tuple[Path, Sequence[str], bool]:
+    """The FMU in the cache, the warnings, and whether it follows from the request's Modelica text alone."""
     progress(f"Translating {wanted.name or wanted.model or wanted.source.name}", None)
     libraries = binary.library_folder(omc)
     translation = translate(omc, wanted, folder, compiled=libraries is None)
@@ -109,7 +118,8 @@ def _build(omc: Omc, wanted: Request, folder: Path, progress: Progress) -> tuple
             shutil.copyfile(packed, draft)
     known = wanted.modelica_files()
     is_closed = set(known) >= {file.resolve() for file in translation.loaded}
-    return fmu, is_closed and not any(_READS_OTHER_FILES.search(file.read_bytes()) for file in known)
+    reads_others = any(_READS_OTHER_FILES.search(file.read_bytes()) for file in known)
+    return fmu, translation.warnings, is_closed and not reads_others
 
 
 def _key(omc: Omc, content: str) -> str:

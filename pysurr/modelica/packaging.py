@@ -15,6 +15,8 @@ from pysurr.modelica.repairs import repair
 from pysurr.modelica.translate import Translation
 
 _DESCRIPTION = "modelDescription.xml"
+# In a model's code, a path that is neither a source file's nor a class's folder is a value, such as a table's file.
+_ONLY_AS_SOURCE = rb'(?:(?=/[^"\n]*\.mo\b)|(?<=modelDir = "%(path)s)|(?<=_dir_data "%(path)s))'
 
 
 def tidy(omc: Omc, translation: Translation) -> str:
@@ -36,15 +38,19 @@ def tidy(omc: Omc, translation: Translation) -> str:
     description.write(tree / _DESCRIPTION, encoding="UTF-8", xml_declaration=True)
 
     private = {omc.program.parent.parent: "OpenModelica", omc.home: "OpenModelica", translation.folder: "."}
+    users: set[Path] = set()
     # A model finds the files that it brings along under their original paths.
     if not any(path.is_dir() for path in (tree / "resources").iterdir()):
         folders = {file.parent.parent if file.name == "package.mo" else file.parent for file in translation.loaded}
-        private |= {folder: "." for folder in folders if len(folder.parts) > 1}
+        users = {folder for folder in folders if len(folder.parts) > 1}
     generated = [tree / _DESCRIPTION, *_files((tree / "sources").iterdir()), *_files(tree.glob("resources/*.json"))]
     for file in generated:
         text = file.read_bytes()
-        for folder in sorted(private, key=lambda path: -len(str(path))):
-            text = re.sub(re.escape(os.fsencode(folder)) + rb'(?=[/"\s])', private[folder].encode(), text)
+        for folder in sorted({*private, *users}, key=lambda path: -len(str(path))):
+            path = re.escape(os.fsencode(folder))
+            may_be_value = folder not in private and file.suffix in (".c", ".h", ".xml")
+            rest = _ONLY_AS_SOURCE % {b"path": path} if may_be_value else b""
+            text = re.sub(path + rb'(?=[/"\s])' + rest, private.get(folder, ".").encode(), text)
         file.write_bytes(text)
 
     digest = hashlib.sha256()

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,7 +55,7 @@ class Request:
         return digest.hexdigest()
 
     def modelica_files(self) -> list[Path]:
-        found = {file for root in self.roots for file in (root.rglob("*.mo") if root.is_dir() else [root])}
+        found = {file for root in self.roots for file in (_files_under(root) if root.is_dir() else [root])}
         return sorted(file for file in found if file.is_file())
 
 
@@ -77,6 +77,18 @@ def request(
     collections = [path for path in folders if not _is_loadable(path)]
     literals = tuple(sorted((_parameter_name(key), _literal(value)) for key, value in values.items()))
     return Request(top, model, name, tuple(packages), (*collections, reference.library_folder().parent), literals)
+
+
+def _files_under(root: Path) -> Iterator[Path]:
+    """OpenModelica follows links to folders, which `rglob` does not."""
+    seen = set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+        else:
+            seen.add(real)
+            inner.sort()
+            yield from (Path(folder, name) for name in names if name.endswith(".mo"))
 
 
 def _existing(source: PathLike) -> Path:

@@ -26,6 +26,7 @@ class Translation:
     """Where OpenModelica worked."""
     loaded: tuple[Path, ...]
     """The file of each top-level class that was read."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def tree(self) -> Path:
@@ -51,7 +52,7 @@ def translate(omc: Omc, request: Request, folder: Path, *, compiled: bool = Fals
     messages, loaded = _ask(omc, request, folder, commands, "print(exportMessages);", listing)
     if loaded:
         files = tuple(Path(file) for file in loaded.splitlines() if file != "--set")
-        translation = Translation(model, name, folder, files)
+        translation = Translation(model, name, folder, files, _warnings(messages))
         if not compiled:
             _check_parameters(translation, [key for key, _ in request.values])
         return translation
@@ -147,11 +148,26 @@ def _with_values(omc: Omc, request: Request, model: str, name: str, folder: Path
 
 
 def _errors(messages: str) -> str:
-    """OpenModelica's errors, each as FILE:LINE:COLUMN: text. Its notifications often hold an error's second half."""
+    """Notifications and warnings that have a place often hold an error's second half."""
+    lines = [
+        f"{place}{'' if level == 'Error' else level.lower() + ': '}{text}"
+        for place, level, text in _parsed(messages)
+        if (level == "Error" or place) and not text.startswith(("Internal error", "Automatically loaded"))
+    ]
+    return "\n".join(lines) or messages or "OpenModelica gave no reason."
+
+
+def _warnings(messages: str) -> tuple[str, ...]:
+    """The advice on which of omc's flags to set is dropped, since it does not apply here."""
+    found = (f"{place}warning: {text}" for place, level, text in _parsed(messages) if level != "Notification")
+    return tuple(warning.partition(" For more information set -d")[0] for warning in found)
+
+
+def _parsed(messages: str) -> list[tuple[str, str, str]]:
+    """Each distinct message's `FILE:LINE:COLUMN: ` if it has one, its level and its text."""
     parts = _MESSAGE.split(messages)[1:]
-    lines = []
-    for file, line, column, level, text in zip(*(parts[i::5] for i in range(5)), strict=True):
-        place = "--set: " if file == "--set" else f"{file}:{line}:{column}: " if file else ""
-        if (level == "Error" or file) and not text.startswith(("Internal error", "Automatically loaded")):
-            lines.append(f"{place}{'' if level == 'Error' else level.lower() + ': '}{text.strip()}")
-    return "\n".join(dict.fromkeys(lines)) or messages or "OpenModelica gave no reason."
+    found = (
+        ("--set: " if file == "--set" else f"{file}:{line}:{column}: " if file else "", level, text.strip())
+        for file, line, column, level, text in zip(*(parts[i::5] for i in range(5)), strict=True)
+    )
+    return list(dict.fromkeys(found))

@@ -12,8 +12,11 @@ import numpy as np
 import pytest
 
 import cosim
+from cosim.fmu.archive import unpack
 from cosim.fmu.toolchain import compile_library
 from pysurr import InputError
+from pysurr.conformance.check import PROBES, check
+from pysurr.conformance.driver import Driver
 from pysurr.modelica import omc, reference
 from pysurr.modelica.build import build, build_all
 from tests.modelica.support import built, needs_modelica
@@ -48,6 +51,7 @@ def activities(source, **options):
 
 def test_command_line_builds_a_reference_model_and_a_file(cli, tmp_path):
     assert cli("build", "spring").stdout == "Wrote spring.fmu\n"
+    assert cli("build", "spring", "-o", "new/").stdout == f"Wrote {Path('new/spring.fmu')}\n"
     write(tmp_path, {"my models/größe.mo": LAG})
     cli("build", "my models/größe.mo", "--set", "target=5", "-o", "out put/lag.fmu")
     assert cosim.run(tmp_path / "out put/lag.fmu", stop=10)["x"][-1] == pytest.approx(5, rel=1e-5)
@@ -79,6 +83,7 @@ def test_all_builds_every_reference_model(tmp_path):
         (["lag.mo", "--set", "k=1); end X; //"], "--set"),
         (["spring", "--set", "u=1"], "not a parameter"),
         (["lag.mo", "-o", "lag.mo"], "also an input"),
+        (["spring", "-o", "lag.mo"], "Modelica file's name"),
     ],
 )
 def test_bad_arguments_are_explained_and_write_nothing(cli, tmp_path, arguments, message):
@@ -132,6 +137,32 @@ def test_package_builds_with_its_library_and_only_what_an_edit_reaches_is_compil
     assert activities(plant, **options) == (fmu, ["Translating"])
     write(libraries, {"Tables 1.0/package.mo": "package Tables constant Real gain = 4; end Tables;"})
     assert first_value(build(plant, **options)) == 4
+
+
+def test_an_edit_behind_a_linked_folder_is_seen(tmp_path):
+    plant = "package Plant model One output Real y = Parts.gain; end One; end Plant;"
+    parts = "within Plant; package Parts constant Real gain = {}; end Parts;"
+    package = write(tmp_path, {"Plant/package.mo": plant, "elsewhere/package.mo": parts.format(3)}).parent
+    (package / "Parts").symlink_to(tmp_path / "elsewhere")
+    assert first_value(build(package)) == 3
+    write(tmp_path, {"elsewhere/package.mo": parts.format(4)})
+    assert first_value(build(package)) == 4
+
+
+def test_warnings_are_shown_with_their_place_also_from_the_cache(cli, tmp_path):
+    write(tmp_path, {"lag.mo": LAG.replace("k = 4", "k(start = 4)").replace(", fixed = true", "")})
+    for _ in range(2):
+        said = cli("build", "lag.mo").stderr
+        assert "lag.mo:2:3: warning: Parameter k has no value" in said
+        assert "warning: The initial conditions are not fully specified.\n" in said
+
+
+def test_a_path_beside_the_model_keeps_its_value(tmp_path):
+    table = (tmp_path / "table.txt").as_posix()
+    fmu = build(write(tmp_path, {"lag.mo": LAG.replace("equation", f'parameter String file = "{table}";\nequation')}))
+    assert cosim.describe(fmu).variables["file"].start == table
+    with zipfile.ZipFile(fmu) as archive:
+        assert table.encode() in archive.read("binaries/linux64/Lag.so")
 
 
 def test_two_builds_of_one_model_at_once_compile_it_once(tmp_path):
@@ -204,6 +235,33 @@ def test_fmu_needs_only_the_c_library_and_names_no_local_folder(tmp_path):
         assert os.fsencode(folder) not in content
 
 
+def test_instances_of_one_library_leave_each_other_alone():
+    text = """
+        model Work
+          function f input Real x; output Real y; protected Real a[2000];
+            algorithm a := fill(x, 2000); y := sum(a)/2000; annotation(Inline = false); end f;
+          input Real u(start = 0);
+          output Real x(start = 1, fixed = true);
+        equation
+          der(x) = u - f(x);
+        end Work;"""
+    probes = "two-instances", "threads"
+    report = check(built(text), skip=set(PROBES) - set(probes))
+    assert [report[probe].detail for probe in probes] == ["Identical."] * 2
+
+
+def test_a_process_may_make_more_instances_than_it_has_thread_keys(tmp_path):
+    description = cosim.describe(built(LAG))
+    unpack(description, tmp_path)
+    for _ in range(1100):
+        driver = Driver(description, tmp_path)
+        driver.initialise()
+        driver.step_to(0.25)
+        (x,) = driver.get(["x"])
+        driver.close()
+    assert x == pytest.approx(2 - np.exp(-1), abs=1e-4)
+
+
 def co_simulated(fmu, **options):
     return fmpy.simulate_fmu(str(fmu), fmi_type="CoSimulation", **options)
 
@@ -213,6 +271,17 @@ def test_co_simulation_integrates_and_is_silent(capfd):
     assert result["x"] == pytest.approx(2 - np.exp(-4 * result["time"]), abs=1e-5)
     assert capfd.readouterr().out == ""
     assert not fmpy.read_model_description(built(LAG)).coSimulation.canInterpolateInputs
+
+
+def test_co_simulation_without_its_resources_is_refused(tmp_path, capfd):
+    description = cosim.describe(built(LAG))
+    unpack(description, tmp_path)
+    shutil.rmtree(tmp_path / "resources")
+    driver = Driver(description, tmp_path)
+    driver.initialise()
+    with pytest.raises(fmpy.fmi1.FMICallException):
+        driver.step_to(0.5)
+    assert "resources folder is missing" in capfd.readouterr().out
 
 
 def test_co_simulation_takes_a_step_of_many_thousand_internal_steps():

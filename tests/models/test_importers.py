@@ -1,15 +1,15 @@
 """Every reference FMU, in every importer and both of its modes."""
 
 import re
-import shutil
 
-import fmpy
 import numpy as np
 import pytest
 from fmpy.validation import validate_fmu
 
 import cosim
 from cosim import Table
+from cosim.fmu.archive import unpack
+from pysurr.conformance.driver import Driver
 from pysurr.conformance.pyfmi import run_in_pyfmi
 from pysurr.modelica.reference import CLASSES, library_folder
 from tests.modelica.support import built, needs_modelica
@@ -42,26 +42,24 @@ DRIVES = {
 ROWS = 12
 
 
-def in_fmpy(fmu, time, inputs, outputs):
+def in_fmpy(fmu, folder, time, inputs, outputs, model_exchange):
     """Stepped by the project's timing rule, which FMPy's own loop does not follow for outputs that feed through."""
-    description, folder = fmpy.read_model_description(fmu), fmpy.extract(fmu)
-    references = {variable.name: variable.valueReference for variable in description.modelVariables}
-    instance = fmpy.instantiate_fmu(folder, description, "CoSimulation")
-    instance.setupExperiment()
-    instance.enterInitializationMode()
-    instance.exitInitializationMode()
-    rows = []
+    description = cosim.describe(fmu)
+    folder.mkdir()
+    unpack(description, folder)
+    driver, rows = Driver(description, folder, model_exchange), []
+    driver.initialise()
     for row, now in enumerate(time):
-        instance.setReal([references[name] for name in inputs], [column[row] for column in inputs.values()])
-        rows.append(instance.getReal([references[name] for name in outputs]))
-        instance.doStep(now, time[1])
-    instance.freeInstance()
-    shutil.rmtree(folder)
+        if row:
+            driver.step_to(now)
+        driver.set({name: column[row] for name, column in inputs.items()})
+        rows.append(driver.get(outputs))
+    driver.close()
     return np.array(rows)
 
 
 @pytest.mark.parametrize("name", CLASSES)
-def test_fmu_is_valid_and_gives_one_answer_everywhere(name):
+def test_fmu_is_valid_and_gives_one_answer_everywhere(name, tmp_path):
     fmu, (step, drives) = built(name), DRIVES[name]
     assert validate_fmu(str(fmu)) == []
     time = step * np.arange(ROWS)
@@ -77,7 +75,8 @@ def test_fmu_is_valid_and_gives_one_answer_everywhere(name):
         "PyFMI, Model Exchange": run_in_pyfmi(fmu, time, inputs, ours.names, model_exchange=True),
     }
     answers = {label: table.matrix(ours.names) for label, table in others.items()}
-    answers["FMPy, co-simulation"] = in_fmpy(fmu, time, inputs, ours.names)
+    for label, model_exchange in (("FMPy, co-simulation", False), ("FMPy, Model Exchange", True)):
+        answers[label] = in_fmpy(fmu, tmp_path / str(model_exchange), time, inputs, ours.names, model_exchange)
     allowed = 2e-3 * np.ptp(expected, axis=0) + 1e-6 * abs(expected).max(axis=0)
     for label, answer in answers.items():
         assert np.all(abs(answer - expected) <= allowed), label

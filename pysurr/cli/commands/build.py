@@ -21,7 +21,7 @@ def command(
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Build every reference model.")] = False,
     output: Annotated[
-        Path | None, typer.Option("-o", help="The FMU to write (NAME.fmu); with --all, the folder (fmus).")
+        Path | None, typer.Option("-o", help="The FMU to write (NAME.fmu), or its folder (fmus with --all).")
     ] = None,
 ) -> None:
     """Export a Modelica model as an FMU."""
