@@ -6,6 +6,7 @@ from array import array
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import call
 from pathlib import Path
 
 import numpy as np
@@ -133,29 +134,30 @@ class Plant:
         steps = [each for each in (system.settings.step, *(fmu.step for fmu in system.components.values())) if each]
         self._step, self._leaps, self._steps_taken = min(steps, default=TICK), not steps, 0
         self.simulation = Simulation(system, step=self._step, interval=self._step * _STEPS_PER_ROW, parallel=False)
-        self.get, self.set, self._start = self.simulation.get, self.simulation.set, self.simulation.time
+        self._start = self.simulation.time
         self.bench = bench
         self.is_hardware = self.simulation.moves_hardware
         self._inputs, self._outputs = list(bench.commands.values()), list(bench.measures.values())
-        self._commands = [self.get(name) for name in self._inputs]
-        starts = zip((*bench.commands, *bench.measures), (*self._commands, *self._read()), strict=True)
-        delays = [
-            _Delay(bench.delay[name], self._start, value) if name in bench.delay else None for name, value in starts
+        self._setters = [self.simulation.setter(name) for name in self._inputs]
+        self._getters = [self.simulation.getter(name) for name in self._outputs]
+        self._commands: Sequence[float] = tuple(self.simulation[name] for name in self._inputs)
+
+        def delay(name: str, variable: str) -> _Delay | None:
+            return _Delay(bench.delay[name], self._start, self.simulation[variable]) if name in bench.delay else None
+
+        # Only the channels with flaws are listed, since a master waits while a frame is answered.
+        self._late = [(index, each) for index, names in enumerate(bench.commands.items()) if (each := delay(*names))]
+        sensors = [
+            (index, delay(name, variable), bench.noise.get(name), bench.quantisation.get(name))
+            for index, (name, variable) in enumerate(bench.measures.items())
         ]
-        self._command_delays = delays[: len(self._inputs)]
-        self._sensors = [
-            (delay, bench.noise.get(name), bench.quantisation.get(name))
-            for name, delay in zip(bench.measures, delays[len(self._inputs) :], strict=True)
-        ]
+        self._sensors = [sensor for sensor in sensors if any(sensor[1:])]
         self._gauss = random.Random(bench.seed).gauss
         self._log = array("d")
 
     def _read(self) -> list[float]:
-        return [self.get(name) for name in self._outputs]
-
-    def _write(self, commands: Sequence[float]) -> None:
-        for name, value in zip(self._inputs, commands, strict=True):
-            self.set(name, value)
+        self.simulation.exchange()
+        return list(map(call, self._getters))
 
     def _move_to(self, time: float) -> bool:
         steps = round((time - self._start) / self._step) - self._steps_taken
@@ -174,20 +176,23 @@ class Plant:
         """The measurements at `time`, with the commands for that time."""
         if not math.isfinite(time + sum(commands)):
             raise RunError("a command or its time was not finite")
-        applied = [delay(time, u) if delay else u for delay, u in zip(self._command_delays, commands, strict=True)]
+        applied = list(commands)
+        for index, late in self._late:
+            applied[index] = late(time, applied[index])
+        if not self.is_hardware:
+            self._move_to(time)
+        for index, setter in enumerate(self._setters):
+            setter(applied[index])
         if self.is_hardware:
-            self._write(applied)
-            if not self._move_to(time) and list(commands) != self._commands:
+            if not self._move_to(time) and tuple(commands) != self._commands:
                 raise RunError(
                     f"a second, different command came for t = {time:.9g} s. Hardware cannot repeat a step: "
                     "use an explicit integrator, or a linear algorithm"
                 )
-        else:
-            self._move_to(time)
-            self._write(applied)
-        self._commands, values = list(commands), self._read()
-        self._log.extend((time, *commands, *values))
-        for index, (delay, noise, step) in enumerate(self._sensors):
+            self._commands = tuple(commands)
+        values = self._read()
+        self._log.fromlist([time, *commands, *values])
+        for index, delay, noise, step in self._sensors:
             value = delay(time, values[index]) if delay else values[index]
             if noise:
                 value += self._gauss(0, noise)
@@ -199,10 +204,10 @@ class Plant:
         matrix = np.zeros((size, size))
         for column in range(0 if self.is_hardware else size):
             name = self._inputs[column]
-            value = self.get(name)
+            value = self.simulation[name]
             change, sides = 1e-6 * max(abs(value), 1e-3), []
             for probe in (value + change, value - change, value):
-                self.set(name, probe)
+                self.simulation[name] = probe
                 sides.append(np.array(self._read()[:size]))
             matrix[:, column] = (sides[0] - sides[1]) / (2 * change)
         return matrix

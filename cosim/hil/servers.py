@@ -1,6 +1,7 @@
 """The rig's end of each protocol. `serve` handles one test, and raises `RunError` unless the master ended it."""
 
 import contextlib
+import math
 import os
 import random
 import select
@@ -18,6 +19,7 @@ from cosim.hil.plant import Plant
 from cosim.hil.runtime import wire
 
 MAX_MESSAGE_VALUES = 1 << 20
+POLL_SECONDS = 0.02
 LAST_WORDS_SECONDS = 10.0
 _GET_BLOCK = {7: 0, 8: 1, 9: 2, wire.GET_FORCE: 3, 11: 4}
 _STIFFNESS, _DAMPING_AND_MASS = (12, 13), (14, 15)
@@ -45,48 +47,52 @@ class Framed(Server):
         self._has_stopped = False
 
     @abstractmethod
-    def _receive(self, size: int, seconds: float | None) -> tuple[bytes, Any] | None: ...
+    def _receive(self, size: int) -> tuple[bytes, Any] | None:
+        """A packet and its sender, or None after about `POLL_SECONDS`."""
 
     @abstractmethod
     def _send(self, frame: bytes, receiver: Any) -> None: ...
 
     def serve(self, plant: Plant) -> None:
         request, reply = (wire.frame_format(len(each)) for each in (plant.bench.commands, plant.bench.measures))
-        master, last, answer, self.ignored = None, 0, b"", 0
-        deadline: float | None = None
-        blank = bytes(reply.size - wire.HEADER.size)
+        master, last, answer, deadline, self.ignored = None, 0, b"", math.inf, 0
+        blank, watchdog = bytes(reply.size - wire.HEADER.size), self._watchdog or math.inf
         has_stopped, self._has_stopped = self._has_stopped, True
         while True:
-            left = deadline and deadline - monotonic()
-            # What is already waiting counts, since it is this process that was held up.
-            received = self._receive(request.size, left and max(left, 1e-6))
+            # What is already waiting counts even past the deadline, since it is this process that was held up.
+            received = self._receive(request.size)
             if received and not (self._loss and self._random() < self._loss):
                 packet, sender = received
-                kind, sequence, time = wire.HEADER.unpack_from(packet.ljust(wire.HEADER.size, b"\0"))
-                if kind == wire.STOP and len(packet) >= wire.HEADER.size and (answer or not has_stopped):
+                whole = len(packet) == request.size
+                values = request.unpack(packet) if whole else _header_of(packet)
+                kind, sequence, time = values[:3]
+                if kind == wire.STOP and (answer or not has_stopped):
                     self._send(packet[: wire.HEADER.size] + blank, sender)  # whoever says stop is obeyed
                     return
-                ahead = (sequence - last) % wire.SEQUENCES
-                if kind != wire.STEP or len(packet) != request.size or (answer and sender != master):
+                if kind != wire.STEP or not whole or (answer and sender != master):
                     self.ignored += 1
                 elif not answer and has_stopped and sequence > 1:
                     self._send(wire.HEADER.pack(wire.STOP, sequence, time) + blank, sender)
-                elif answer and not 0 < ahead < wire.SEQUENCES // 2:
+                elif answer and not 0 < (sequence - last) % wire.SEQUENCES < wire.SEQUENCES // 2:
                     self.ignored += 1
-                    if not ahead:
+                    if sequence == last:
                         self._send(answer, sender)
                 else:
                     try:
-                        answer = reply.pack(kind, sequence, time, *plant.respond(time, request.unpack(packet)[3:]))
+                        answer = reply.pack(kind, sequence, time, *plant.respond(time, values[3:]))
                     except RunError:
                         self._send(wire.HEADER.pack(wire.STOP, sequence, time) + blank, sender)
                         raise
                     if not (self._loss and self._random() < self._loss):
                         self._send(answer, sender)
-                    master, last, deadline = sender, sequence, self._watchdog and monotonic() + self._watchdog
+                    master, last, deadline = sender, sequence, monotonic() + watchdog
                     continue
-            if left is not None and (left <= 0 or not received) and monotonic() >= (deadline or 0):
+            if monotonic() > deadline:
                 raise self._starved()
+
+
+def _header_of(packet: bytes) -> tuple[Any, ...]:
+    return wire.HEADER.unpack_from(packet) if len(packet) >= wire.HEADER.size else (0, 0, 0.0)
 
 
 def _bound(address: str, kind: socket.SocketKind) -> tuple[socket.socket, str]:
@@ -104,12 +110,13 @@ class Udp(Framed):
     def __init__(self, address: str, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._socket, self.address = _bound(address, socket.SOCK_DGRAM)
+        self._socket.settimeout(POLL_SECONDS)
 
-    def _receive(self, size: int, seconds: float | None) -> tuple[bytes, Any] | None:
-        if select.select([self._socket], [], [], seconds)[0]:
-            with contextlib.suppress(ConnectionError):  # how Windows reports an answer that found nobody
-                return self._socket.recvfrom(1 << 16)
-        return None
+    def _receive(self, size: int) -> tuple[bytes, Any] | None:
+        try:
+            return self._socket.recvfrom(size + 1)
+        except OSError:  # the timeout, and on Windows a packet that is too long or an answer that found nobody
+            return None
 
     def _send(self, frame: bytes, receiver: Any) -> None:
         self._socket.sendto(frame, receiver)
@@ -131,14 +138,14 @@ class Serial(Framed):
         else:
             import serial
 
-            self._line, self.address = serial.Serial(address, baud, timeout=0.01), address
+            self._line, self.address = serial.Serial(address, baud, timeout=POLL_SECONDS), address
 
-    def _receive(self, size: int, seconds: float | None) -> tuple[bytes, Any] | None:
+    def _receive(self, size: int) -> tuple[bytes, Any] | None:
         envelopes = self._envelopes = self._envelopes or wire.Envelopes(size)
         if self._line:
             data = self._line.read(envelopes.missing)
         else:
-            ready = select.select([self._terminal], [], [], seconds)[0]
+            ready = select.select([self._terminal], [], [], POLL_SECONDS)[0]
             data = os.read(self._terminal, envelopes.missing) if ready else b""
         frames = list(envelopes.feed(data))
         return (frames[0], None) if frames else None

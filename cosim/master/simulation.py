@@ -86,14 +86,27 @@ class Simulation:
 
     def leap(self, steps: int) -> None:
         """Take one step that is as long as so many communication steps. The FMUs must allow any step length."""
-        clock = self._engine.clock
-        if steps < 1 or clock.multi_rate or self._engine.control:
+        engine, step = self._engine, self._engine.clock.step
+        if steps < 1 or self._run.period_count > 1 or engine.control:
             raise InputError("A leap needs at least one step, and a system with one fixed step for all its FMUs.")
-        self._engine.set_step(steps * clock.step)
+        engine.set_step(steps * step)
         try:
-            self._advance(self._run.tick + steps * clock.step)
+            self._advance(self._run.tick + steps * step)
         finally:
-            self._engine.set_step(clock.step)
+            engine.set_step(step)
+
+    def getter(self, name: str) -> Callable[[], Any]:
+        """A quicker `get` of one variable, whose value is up to date only after `exchange`."""
+        return self._getter(self._ports(name))
+
+    def setter(self, name: str) -> Callable[[Any], None]:
+        """A quicker `set` of one variable. Like a getter, it must not be used after `close`."""
+        return self._setter(self._ports(name))
+
+    def exchange(self) -> None:
+        """Bring the outputs up to date with the time and the inputs."""
+        if not self._run.exchanged and not self._engine.finished:
+            self._engine.exchange()
 
     @property
     def moves_hardware(self) -> bool:

@@ -28,6 +28,8 @@ class Slave(Fmi2Slave):
         self.commands = [channel["start"] for channel in config["commands"]]
         self.first_measure = len(self.commands)
         self.first_parameter = self.first_measure + len(config["measures"])
+        self.inputs = list(range(self.first_measure))
+        self.measures = list(range(self.first_measure, self.first_parameter))
         self.start_time = 0.0
         # For a host that resets or frees the FMU, or exits, without terminating it.
         weakref.finalize(self, self.guard.stop)
@@ -55,10 +57,15 @@ class Slave(Fmi2Slave):
             self._refuse("The rig was NOT STOPPED, so stop it by hand")
 
     def get_real(self, references: list[int]) -> list[Any]:
+        if references == self.measures:  # what a master asks at every step
+            return list(self.guard.measured)
         values = (*self.commands, *self.guard.measured)
         return [values[each] if each < self.first_parameter else self._other(each) for each in references]
 
     def set_real(self, references: list[int], values: list[Any]) -> None:
+        if references == self.inputs:
+            self.commands = list(values)
+            return
         for reference, value in zip(references, values):  # noqa: B905  (the host's Python may be older than ours)
             if reference < self.first_measure:
                 self.commands[reference] = value
