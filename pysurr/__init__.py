@@ -23,6 +23,7 @@ __getattr__, __all__ = lazy_exports(
         "replay": "pysurr.hil.replay",
         "rig": "cosim.hil.rig",
         "run": "cosim.master.run",
+        "score": "pysurr.fitting.start",
         "sweep": "cosim.master.sweep",
         "track": "pysurr.hil.tracking",
     }
