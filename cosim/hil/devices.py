@@ -12,7 +12,7 @@ from cosim.fmu.describe import describe
 from cosim.fmu.description import Description
 from cosim.fmu.member import Setup
 from cosim.hil.runtime import wire
-from cosim.hil.runtime.guard import JOURNAL, Guard
+from cosim.hil.runtime.guard import JOURNAL, Guard, outcome_of_stop
 from cosim.hil.runtime.links import open_link
 from cosim.process import Process
 
@@ -80,21 +80,22 @@ def stop_for_dead_worker(config: Config, journal: memoryview) -> str:
     try:
         if config["protocol"] == "driver":
             _stop_in_new_process(config, frame)
+            confirmed = True
         else:
             try:
-                Stopper().stop(config | {"local_port": JOURNAL.unpack_from(journal)[0]}, frame)
+                confirmed = Stopper().stop(config | {"local_port": JOURNAL.unpack_from(journal)[0]}, frame)
             except RunError:  # the adapter's port, which a rig may insist on, is taken
-                Stopper().stop(config | {"local_port": 0}, frame)
+                confirmed = Stopper().stop(config | {"local_port": 0}, frame)
     except RunError as error:
         return f"The rig at {address} was NOT STOPPED, so stop it by hand: {error}."
-    return f"The rig at {address} was stopped."
+    return f"The rig at {address} was {outcome_of_stop(confirmed)}."
 
 
 class Stopper:
-    def stop(self, config: Config, frame: bytes) -> None:
+    def stop(self, config: Config, frame: bytes) -> bool:
         try:
             with contextlib.closing(open_link(config)) as link:
-                link.stop(frame)
+                return link.stop(frame)
         except Exception as error:
             raise RunError(str(error)) from None
 

@@ -23,6 +23,7 @@ from cosim.system.wiring import wire
 
 TICK = 1 / 768e6
 """Seconds. It divides a microsecond, 1/60 s and 1/4096 s."""
+_MAX_STEPS = 2**61
 _STEPS_PER_ROW = 2**30
 """Next to no rows, since the rig keeps its own."""
 
@@ -160,6 +161,8 @@ class Plant:
         return list(map(call, self._getters))
 
     def _move_to(self, time: float) -> bool:
+        if abs(time - self._start) > _MAX_STEPS * self._step:
+            raise RunError(f"the time {time:g} s is too far from the start")
         steps = round((time - self._start) / self._step) - self._steps_taken
         if steps < 0:
             raise RunError(

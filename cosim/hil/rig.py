@@ -4,6 +4,7 @@ import contextlib
 import gc
 import math
 import os
+import signal
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from cosim.signals.table import Table
 from cosim.system.system import System, Value
 
 WATCHDOG_SECONDS = 1.0
+INTERRUPT_SECONDS = 10.0
 
 Flaw = Mapping[str, float] | float | None
 
@@ -43,10 +45,10 @@ class Rig:
     def __init__(self, setup: Bench, protocol: str, arguments: tuple[Any, ...]) -> None:
         self.protocol, self.commands, self.measures = protocol, list(setup.commands), list(setup.measures)
         self._process = Process(f"{__name__}:_Station", setup, protocol, arguments, Path.cwd())
-        self._moves_hardware = any(is_adapter(describe(each.fmu)) for each in setup.system.components.values())
+        self.moves_hardware = any(is_adapter(describe(each.fmu)) for each in setup.system.components.values())
         self._calls = ThreadPoolExecutor(1)
         try:
-            self.address: str = self._call("open")
+            self.address, self._pid = self._call("open")
         except BaseException:
             self.close()
             raise
@@ -64,20 +66,30 @@ class Rig:
         def serve() -> Session:
             session: Session = self._call("serve")
             with contextlib.suppress(RuntimeError):  # closed meanwhile
-                self._serve_next()
+                if not self.moves_hardware:  # that stands where the test left it, and not at its start
+                    self._serve_next()
             return session
 
         self._sessions.append(self._calls.submit(serve))
 
     def wait(self, timeout: float | None = None) -> Session:
         """The next test that has ended."""
+        if not self._sessions:
+            raise RunError(
+                "A rig that moves hardware serves one test. Return the actuator to its start, and start anew."
+            )
         session = self._sessions[0].result(timeout)
         del self._sessions[0]
         return session
 
+    def interrupt(self) -> Session:
+        """End the test that is under way, stopping any hardware, and return it. This needs POSIX signals."""
+        os.kill(self._pid, signal.SIGINT)
+        return self.wait(INTERRUPT_SECONDS)
+
     def close(self) -> None:
         self._calls.shutdown(wait=False)
-        if self._moves_hardware:
+        if self.moves_hardware:
             self._process.dismiss()
         self._process.kill()
         self._calls.shutdown()
@@ -153,11 +165,12 @@ class _Station:
             raise InputError(f"The rig cannot listen on {arguments[0]}: {cause}. Choose another address.") from None
         self._plant: Plant | None = None
 
-    def open(self) -> str:
+    def open(self) -> tuple[str, int]:
         self._plant = Plant(self._setup)
         gc.collect()
         gc.disable()
-        return self._server.address
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        return self._server.address, os.getpid()
 
     def serve(self) -> Session:
         if self._plant is None:
@@ -169,6 +182,8 @@ class _Station:
                 self._server.serve(plant)
         except (RunError, InputError) as error:
             fault = str(error).rstrip(".")
+        except KeyboardInterrupt:
+            fault = "it was interrupted"
         self._plant = None
         return Session(plant.log(), fault, self._server.ignored)
 

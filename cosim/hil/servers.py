@@ -66,9 +66,11 @@ class Framed(Server):
                 whole = len(packet) == request.size
                 values = request.unpack(packet) if whole else _header_of(packet)
                 kind, sequence, time = values[:3]
-                if kind == wire.STOP and (answer or not has_stopped):
+                if kind == wire.STOP:
                     self._send(packet[: wire.HEADER.size] + blank, sender)  # whoever says stop is obeyed
-                    return
+                    if answer or not has_stopped:
+                        return
+                    continue
                 if kind != wire.STEP or not whole or (answer and sender != master):
                     self.ignored += 1
                 elif not answer and has_stopped and sequence > 1:
@@ -141,7 +143,7 @@ class Serial(Framed):
             self._line, self.address = serial.Serial(address, baud, timeout=POLL_SECONDS), address
 
     def _receive(self, size: int) -> tuple[bytes, Any] | None:
-        envelopes = self._envelopes = self._envelopes or wire.Envelopes(size)
+        envelopes = self._envelopes = self._envelopes or wire.Envelopes(wire.TO_RIG, size)
         if self._line:
             data = self._line.read(envelopes.missing)
         else:
@@ -151,7 +153,8 @@ class Serial(Framed):
         return (frames[0], None) if frames else None
 
     def _send(self, frame: bytes, receiver: Any) -> None:
-        self._line.write(wire.enveloped(frame)) if self._line else os.write(self._terminal, wire.enveloped(frame))
+        data = wire.enveloped(wire.FROM_RIG, frame)
+        self._line.write(data) if self._line else os.write(self._terminal, data)
 
 
 class Tcp(Server):

@@ -1,6 +1,8 @@
 """Runs an FMU, a scenario or a system from start to stop."""
 
 import contextlib
+import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cosim.errors import InputError, RunError
-from cosim.files import PathLike, writable
+from cosim.files import PathLike, cache_folder, writable
 from cosim.fmu.values import Texts
 from cosim.master.layout import Layout
 from cosim.master.supervisor import Supervisor
@@ -106,11 +108,28 @@ def _collect(supervisor: Supervisor, system: System, progress: Progress, live: L
     parts = [_no_rows(layout)]
     try:
         supervisor.run(_shown(parts.append, supervisor, live), system.settings.timeout, progress)
-    except RunError as error:
-        failure = RunFailed(str(error))
-        failure.table = Table.joined(parts)
+    except BaseException as error:
+        table = Table.joined(parts)
+        failure = RunFailed(str(error)) if isinstance(error, RunError) else error
+        failure.table = table  # type: ignore[attr-defined]
+        if layout.rigs and len(table) > 1:
+            failure.args = ("\n".join([*filter(None, [str(failure)]), _rescue(table)]),)
+        if failure is error:
+            raise
         raise failure from None
     return Table.joined(parts)
+
+
+def _rescue(table: Table) -> str:
+    """A test on hardware cannot simply be run again, and an exception that nobody catches takes its rows along."""
+    from cosim.signals.write import write_table
+
+    path = cache_folder("rescued") / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.parquet"
+    try:
+        write_table(table, path)
+    except (OSError, InputError) as error:
+        return f"The rows so far could not be saved: {error}"
+    return f"The {len(table)} rows so far are in {path}."
 
 
 def _stream(supervisor: Supervisor, system: System, output: Path, progress: Progress, live: Live | None) -> Table:
@@ -129,10 +148,12 @@ def _stream(supervisor: Supervisor, system: System, output: Path, progress: Prog
 
         try:
             supervisor.run(_shown(deliver, supervisor, live), system.settings.timeout, progress)
-        except (RunError, KeyboardInterrupt) as error:
+        except BaseException as error:
             # Without a row there is nothing to keep, and an earlier result stays as it was.
             if rows:
                 open_file.close()
+            if not isinstance(error, RunError | KeyboardInterrupt):
+                raise
             kept = (
                 f"The {rows} rows up to t = {last.time[-1]:.9g} s are in {output}." if rows else "No rows were written."
             )

@@ -103,7 +103,7 @@ class Supervisor:
     def run(self, deliver: Callable[[Table], None], timeout: float, progress: Progress) -> None:
         """Run what was planned. However it ends, all rows that the worker wrote are delivered first."""
         self._reusable = False
-        with _deferred_interrupt() as interrupted:
+        with _deferred_interrupt(self._board, bool(self._layout.rigs)) as interrupted:
             call = self._calls.submit(self._process.call, "run")
             hung = 0.0
             try:
@@ -113,9 +113,9 @@ class Supervisor:
                 if not wait([call], 0 if hung else GRACE_SECONDS).done or self._moving_rigs():
                     self._process.kill()
                 self._stops = "".join(f"\n{stop_for_dead_worker(*rig)}" for rig in self._moving_rigs())
-                if "NOT STOPPED" in self._stops and interrupted.is_set():
+                if "by hand" in self._stops and interrupted.is_set():
                     logging.getLogger("cosim").error(self._stops.strip())
-            self._deliver(deliver)
+                self._deliver(deliver)
         if interrupted.is_set():
             raise KeyboardInterrupt
         if hung:
@@ -194,12 +194,24 @@ def _idle_supervisor() -> Supervisor | None:
 
 
 @contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
+def _deferred_interrupt(board: Board, moves_hardware: bool) -> Iterator[threading.Event]:
     """Turn Ctrl-C and a request to terminate into a flag, so that no write is cut in half."""
     interrupted = threading.Event()
     in_main = threading.current_thread() is threading.main_thread()
-    numbers = [each for each in (signal.SIGINT, signal.SIGTERM) if in_main and signal.getsignal(each) is not None]
-    previous = [signal.signal(number, lambda *_: interrupted.set()) for number in numbers]
+    # Hardware must not go on moving behind a closed terminal or a suspended program.
+    further = [getattr(signal, name, None) for name in ("SIGHUP", "SIGQUIT", "SIGTSTP") if moves_hardware]
+    wanted = [
+        signal.SIGINT,
+        signal.SIGTERM,
+        *(each for each in further if each and signal.getsignal(each) != signal.SIG_IGN),
+    ]
+    numbers = [each for each in wanted if in_main and signal.getsignal(each) is not None]
+
+    def interrupt(*_: object) -> None:
+        board.header.stop = True  # at once, since the watcher may be held up by the disk or a callback
+        interrupted.set()
+
+    previous = [signal.signal(number, interrupt) for number in numbers]
     try:
         yield interrupted
     finally:

@@ -22,6 +22,8 @@ MAX_CHANNELS = 128
 MAX_DRIVER_BYTES = 4 << 20
 FASTEST_STROKE_SECONDS = 0.02
 """Without a rate limit of its own, a command may cross its whole range in this time."""
+LARGEST_JUMP = 0.1
+"""And it may move by this share of its range in one step, however long."""
 PROTOCOLS = ("udp", "tcp", "serial", "driver")
 RESERVED = ("time", "timeout", "resend", "address", "paced", "resent", "rejected")
 
@@ -182,4 +184,11 @@ def _command(name: str, channel: _Command) -> Config:
     rate = (config["high"] - config["low"]) / FASTEST_STROKE_SECONDS if channel.rate is None else channel.rate
     if not 0 < rate < math.inf:
         raise InputError(f"The rate limit of '{name}' must be a finite number above 0, not {rate}.")
-    return config | {"rate": rate}
+    if channel.start is None and config["start"]:
+        raise InputError(
+            f"The limits of '{name}' leave out 0. Give it a start in the rig file: where the actuator stands."
+        )
+    return config | {
+        "rate": rate,
+        "jump": LARGEST_JUMP * (config["high"] - config["low"]) if channel.rate is None else None,
+    }

@@ -21,7 +21,8 @@ def spring(frame):
 class ScriptedRig:
     """`script(frame)` returns the packets that answer a step frame."""
 
-    def __init__(self, script=spring):
+    def __init__(self, script=spring, confirms=True):
+        self.confirms = confirms
         self.script, self.frames, self.senders = script, [], []
         self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self.socket.bind(("127.0.0.1", 0))
@@ -40,7 +41,7 @@ class ScriptedRig:
             self.senders.append(sender)
             if frame[0] == 2:
                 self.stopped.set()
-            for answer in self.script(frame) if frame[0] == 1 else ():
+            for answer in self.script(frame) if frame[0] == 1 else [packet] * self.confirms:
                 self.socket.sendto(answer, sender)
 
     def __enter__(self):
@@ -67,6 +68,7 @@ class ScriptedRig:
 
 def built(folder, measure=None, **options):
     options = {"commands": {"u": (-1, 1)}, "measures": {"r": measure}, "timeout": PATIENCE, "resend": 0} | options
+    options.setdefault("rates", {"u": 100} if options["commands"] == {"u": (-1, 1)} else {})
     return adapter(output=folder / "rig.fmu", **options)
 
 

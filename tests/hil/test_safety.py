@@ -73,8 +73,8 @@ def test_the_rate_limit_holds_by_the_wall_clock_in_a_run_that_is_not_paced(tmp_p
         ("self.y = math.nan", "not finite"),
         ("self.y = math.inf", "not finite"),
         ("raise ValueError('broken')", "'other'"),
-        ("ctypes.string_at(0)", "(?s)'other' crashed.*was stopped"),
-        ("time.sleep(600)", "(?s)'other' hung.*was stopped"),
+        ("ctypes.string_at(0)", "(?s)'other' crashed.*The rig at"),
+        ("time.sleep(600)", "(?s)'other' hung.*The rig at"),
     ],
 )
 def test_a_fault_in_another_fmu_stops_the_rig(tmp_path, fault, cause):
@@ -135,6 +135,32 @@ def test_a_rig_without_valid_answers_is_stopped(tmp_path, script):
     assert len(table) == 1
 
 
+def test_a_stop_that_is_not_confirmed_is_repeated_and_reported(tmp_path):
+    with ScriptedRig(lambda frame: [], confirms=False) as rig:
+        failing(ramped(built(tmp_path, udp=rig.address, timeout=0.1)), "did not confirm")
+        until(lambda: sum(frame[0] == 2 for frame in rig.frames) == 10)
+
+
+def test_without_a_rate_a_long_step_allows_no_jump(tmp_path):
+    with ScriptedRig() as rig:
+        failing(built(tmp_path, udp=rig.address, rates={}), "too fast", values={"u": 1}, step=0.1)
+        rig.assert_stopped()
+    assert not rig.commands
+
+
+def test_no_command_follows_a_stop_from_another_thread(tmp_path):
+    with ScriptedRig() as rig:
+        fmu = built(tmp_path, udp=rig.address, rates={"u": 0.1})
+        with cosim.Simulation(fmu, step=3, realtime=False) as test:
+            test.step()
+            test["u"] = 0.3
+            threading.Timer(0.1, test.stop_rigs).start()
+            with pytest.raises(cosim.RunError, match=r"ended during a step|no more steps"):
+                test.step()
+        rig.assert_stopped()
+    assert rig.commands == [0]
+
+
 def test_a_lost_packet_is_made_up_for_by_the_same_frame(tmp_path):
     with ScriptedRig(lambda frame: spring(frame) if rig.frames.count(frame) > 1 else []) as rig:
         table = cosim.run(ramped(built(tmp_path, udp=rig.address, resend=0.01)))
@@ -147,7 +173,7 @@ def test_a_rig_that_has_stopped_itself_ends_the_run(tmp_path):
 
 
 @posix
-@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGHUP", "SIGTSTP", "SIGKILL"])
 def test_ending_the_program_stops_the_rig(tmp_path, number):
     with ScriptedRig() as rig:
         cosim.save_system(ramped(built(tmp_path, udp=rig.address), slope=0.001, stop=100), tmp_path / "test.toml")
@@ -163,6 +189,22 @@ def test_ending_the_program_stops_the_rig(tmp_path, number):
     if number != "SIGKILL":
         assert len(cosim.read_table(tmp_path / "out.csv")) >= 5
         assert "Real time:" in printed
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+def test_an_error_in_a_callback_stops_the_rig_and_keeps_the_rows(tmp_path, streamed):
+    def live(rows, timing):
+        if timing.steps > 3:
+            raise ValueError("broken view")
+
+    with ScriptedRig() as rig:
+        system = ramped(built(tmp_path, udp=rig.address), slope=0.001, stop=100)
+        with pytest.raises(ValueError, match="broken view") as caught:
+            cosim.run(system, live=live, output=tmp_path / "out.csv" if streamed else None)
+        rig.assert_stopped()
+    kept = tmp_path / "out.csv" if streamed else str(caught.value).partition(" are in ")[2][:-1]
+    assert len(cosim.read_table(kept)) >= len(rig.commands)
+    os.unlink(kept)  # noqa: PTH108
 
 
 def test_an_error_in_the_callers_loop_stops_the_rig(tmp_path):
@@ -209,7 +251,7 @@ def test_a_noisy_serial_line(tmp_path, ending):
     frames = []
 
     def wrapped(frame):
-        return b"\xa5\x5a" + frame + struct.pack("<I", zlib.crc32(frame))
+        return b"\x5a\xa5" + frame + struct.pack("<I", zlib.crc32(frame))
 
     def serve():
         with os.fdopen(near, "r+b", buffering=0, closefd=False) as line:
@@ -218,7 +260,8 @@ def test_a_noisy_serial_line(tmp_path, ending):
                 while len(packet) < 30:
                     packet += line.read(30 - len(packet))
                 frames.append(frame := FRAME.unpack(packet[2:-4]))
-                if frame[1] < 4:
+                line.write(packet)  # an echo
+                if frame[0] == 1 and frame[1] < 4:
                     right = wrapped(spring(frame)[0])
                     flipped = right[:20] + bytes([right[20] ^ 1]) + right[21:]
                     line.write(
@@ -230,7 +273,7 @@ def test_a_noisy_serial_line(tmp_path, ending):
     system = ramped(built(tmp_path, serial=os.ttyname(far), timeout=3))
     if ending == "crash":
         system.add("other", scripted({"y": ("Real", "output", 0.0)}, step="if t > 0.025: ctypes.string_at(0)"))
-    table = failing(system, "no valid answer" if ending == "silence" else "(?s)crashed.*was stopped")
+    table = failing(system, "no valid answer" if ending == "silence" else "(?s)crashed.*sent the stop")
     thread.join(PATIENCE)
     os.close(near)
     os.close(far)

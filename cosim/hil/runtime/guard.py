@@ -15,6 +15,7 @@ from .links import Fault, Link, open_link
 
 JOURNAL = struct.Struct("<Q")
 """The local port. The last frame follows it."""
+EXCHANGE_SECONDS = 0.5
 SPIN_SECONDS = 0.002
 """A sleep can be this much longer than asked."""
 
@@ -30,8 +31,11 @@ class Guard:
         self.journal = memoryview(bytearray(JOURNAL.size + self._frame.size))
         """A master may put shared memory here, so that another process can stop the rig if this one dies."""
         self._command_limits = [(each["low"], each["high"], each["rate"]) for each in config["commands"]]
+        self._longest_move = [(each["jump"] or math.inf) / each["rate"] for each in config["commands"]]
         self._measure_limits = [(each["low"], each["high"]) for each in config["measures"]]
-        self._stopping = threading.Lock()
+        self._stopping = threading.RLock()
+        self.confirmed = False
+        """Whether the rig answered the stop."""
         self._stopped = False
         self._sequence = 0
         self._time = self._sent_at = self._lag = 0.0
@@ -54,7 +58,8 @@ class Guard:
     def step(self, time: float, length: float, commands: Sequence[float]) -> None:
         """Send the commands for `time + length`, and leave the answer in `measured`."""
         if self._stopped or self.link is None:
-            raise Fault(self.fault or "The rig is stopped")
+            self.fault = self.fault or "The rig had been sent the stop, so it takes no more steps"
+            raise Fault(self.fault)
         try:
             if not (0 < length < math.inf and abs(time - self._time) <= 0.01 * length + 1e-12 * abs(time)):
                 raise Fault(
@@ -63,11 +68,16 @@ class Guard:
                 )
             self._time = end = time + length
             self._wait(self._shortest_move(commands, length), end)
-            self._sequence = (self._sequence + 1) % wire.SEQUENCES
-            self._last = frame = self._frame.pack(wire.STEP, self._sequence, end, *commands)
-            self.journal[JOURNAL.size : JOURNAL.size + len(frame)] = frame
-            self._sent = tuple(commands)
-            measured = self.link.exchange(frame)
+            with self._stopping:  # another thread may stop the rig, and no command may follow that
+                if self._stopped:
+                    raise Fault("the test was ended during a step")
+                self._sequence = (self._sequence + 1) % wire.SEQUENCES
+                self._last = frame = self._frame.pack(wire.STEP, self._sequence, end, *commands)
+                self.journal[JOURNAL.size : JOURNAL.size + len(frame)] = frame
+                self._sent = tuple(commands)
+                measured = self.link.exchange(frame)
+            if (answered := perf_counter()) - self._sent_at > length:
+                self._sent_at = answered  # the frame may have reached the rig only now
             for index, (low, high) in enumerate(self._measure_limits):
                 if not low <= measured[index] <= high:
                     raise self._out_of_range("measurement", self.config["measures"][index], measured[index])
@@ -83,15 +93,20 @@ class Guard:
             if not low <= value <= high:
                 raise self._out_of_range("command", self.config["commands"][index], value)
             seconds = abs(value - self._sent[index]) / rate
-            if seconds > length * (1 + 1e-9):
+            if seconds > min(length, self._longest_move[index]) * (1 + 1e-9):
                 raise Fault(
                     f"the command '{self.config['commands'][index]['name']}' would go from {self._sent[index]:g} to "
-                    f"{value:g} by t = {self._time:.9g} s, too fast for its rate limit of {rate:g} per second. "
+                    f"{value:g} by t = {self._time:.9g} s, too fast for its {self._rate_limit(index)}. "
                     "It was not sent"
                 )
             if seconds > longest:
                 longest = seconds
         return longest
+
+    def _rate_limit(self, index: int) -> str:
+        channel = self.config["commands"][index]
+        limit = f"rate limit of {channel['rate']:g} per second"
+        return f"default {limit} and {channel['jump']:g} per step; set its rate" if channel["jump"] else limit
 
     def _wait(self, move: float, time: float) -> None:
         """The rate limit also holds by the wall clock, so that a host that catches up cannot rush the actuator."""
@@ -112,27 +127,39 @@ class Guard:
 
     def _fail(self, error: BaseException) -> NoReturn:
         cause = str(error) if isinstance(error, Fault) else f"{self.config['address']}: {_cause(error)}"
-        self.fault = f"The rig was {'stopped' if self.stop() else 'NOT STOPPED, so stop it by hand'}: {cause}"
+        outcome = outcome_of_stop(self.confirmed) if self.stop() else "NOT STOPPED, so stop it by hand"
+        self.fault = f"{cause}. The rig was {outcome}. Its last command was {', '.join(f'{u:g}' for u in self._sent)}"
         raise Fault(self.fault) from None
 
     def stop(self) -> bool:
         """Send the stop frame and close the link, once. Returns False if the frame could not be sent."""
-        with self._stopping:
+        locked = self._stopping.acquire(timeout=EXCHANGE_SECONDS)  # a hung exchange must not hold the stop back
+        try:
             stopped, self._stopped = self._stopped, True
-            if stopped or self.link is None:
-                return True
-            frame, sent = wire.stop_frame(self._last), False
+            return stopped or self.link is None or self._send_stop(self.link)
+        finally:
+            if locked:
+                self._stopping.release()
+
+    def _send_stop(self, link: Link) -> bool:
+        frame, sent = wire.stop_frame(self._last), False
+        try:
             try:
-                try:
-                    self.link.stop(frame)
-                    self.journal[JOURNAL.size : JOURNAL.size + len(frame)], sent = frame, True
-                finally:
-                    self.link.close()
-            except Exception as error:
-                if sys.stderr:
-                    action = "close" if sent else "send the stop to"
-                    print(f"Could not {action} {self.config['address']}: {_cause(error)}", file=sys.stderr, flush=True)
-            return sent
+                self.confirmed = link.stop(frame)
+                self.journal[JOURNAL.size : JOURNAL.size + len(frame)], sent = frame, True
+            finally:
+                link.close()
+        except Exception as error:
+            if sys.stderr:
+                action = "close" if sent else "send the stop to"
+                print(f"Could not {action} {self.config['address']}: {_cause(error)}", file=sys.stderr, flush=True)
+        if sent and not self.confirmed and self._sequence and self.config["protocol"] != "tcp" and sys.stderr:
+            print(f"The rig at {self.config['address']} was {outcome_of_stop(False)}.", file=sys.stderr, flush=True)
+        return sent
+
+
+def outcome_of_stop(confirmed: bool) -> str:
+    return "stopped" if confirmed else "sent the stop but did not confirm it, so check it by hand"
 
 
 def _cause(error: BaseException) -> str:

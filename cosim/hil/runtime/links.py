@@ -15,13 +15,13 @@ from typing import Any
 
 from . import wire
 
-STOP_COPIES = 3
-"""A stop frame may be lost like any other."""
+STOP_COPIES, STOP_WAIT_SECONDS = 10, 0.02
+"""A stop frame may be lost like any other, so it is repeated until the rig answers it."""
 CONNECT_SECONDS = 5.0
 
 
 class Fault(Exception):
-    """Why the test must stop. Its text completes the sentence "The rig was stopped: ..."."""
+    """Why the test must stop."""
 
 
 class Link(ABC):
@@ -40,7 +40,8 @@ class Link(ABC):
     def exchange(self, frame: bytes) -> Sequence[float]: ...
 
     @abstractmethod
-    def stop(self, frame: bytes) -> None: ...
+    def stop(self, frame: bytes) -> bool:
+        """Returns whether the rig confirmed it."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -86,10 +87,15 @@ class Framed(Link):
                 self.resent, sent = self.resent + 1, now
             wait = min(sent + self._patience, began + self.timeout) - now
 
-    def stop(self, frame: bytes) -> None:
+    def stop(self, frame: bytes) -> bool:
         for _ in range(STOP_COPIES):
             with contextlib.suppress(ConnectionError):  # the report of an earlier packet that found nobody
                 self._send(frame)
+                deadline = perf_counter() + STOP_WAIT_SECONDS
+                while (left := deadline - perf_counter()) > 0:
+                    if (self._receive(left) or b"").startswith(frame[: wire.HEADER.size]):
+                        return True
+        return False
 
 
 class Udp(Framed):
@@ -102,6 +108,8 @@ class Udp(Framed):
             if config["local_port"]:
                 self._socket.bind(("", config["local_port"]))
             self._socket.connect(remote)  # from here on the system drops what other senders send
+            if self._socket.getsockname() == self._socket.getpeername():
+                raise OSError("that is the adapter's own port")
         except OSError:
             self._socket.close()
             raise
@@ -130,13 +138,14 @@ class Serial(Framed):
             import serial
         except ImportError:
             raise Fault("the host's Python lacks pyserial. Install it there") from None
+        poll = min(self._patience, STOP_WAIT_SECONDS)
         self._line = serial.Serial(
-            self.address, config["baud"], timeout=self._patience, write_timeout=self.timeout, exclusive=True
+            self.address, config["baud"], timeout=poll, write_timeout=self.timeout, exclusive=True
         )
-        self._envelopes = wire.Envelopes(self.reply.size)
+        self._envelopes = wire.Envelopes(wire.FROM_RIG, self.reply.size)
 
     def _send(self, frame: bytes) -> None:
-        self._line.write(wire.enveloped(frame))
+        self._line.write(wire.enveloped(wire.TO_RIG, frame))
 
     def _receive(self, seconds: float) -> bytes | None:
         envelopes, damaged = self._envelopes, self._envelopes.damaged
@@ -189,12 +198,17 @@ class Tcp(Link):
         return self._answer.unpack(answer)
 
     def _out_of_step(self, data: bytes) -> Fault:
-        what = "sent more than it was asked for" if data else "closed the connection"
+        what = (
+            "sent more than it was asked for, so the last measurement may be an old one"
+            if data
+            else "closed the connection"
+        )
         return Fault(f"{self.address} {what}. See its own log, and check that both ends have the same channels")
 
-    def stop(self, frame: bytes) -> None:
+    def stop(self, frame: bytes) -> bool:
         self._socket.settimeout(self.timeout)
         self._socket.sendall(self._end)
+        return False  # the protocol has no answer to it
 
     def close(self) -> None:
         self._socket.close()
@@ -222,8 +236,9 @@ class Driver(Link):
             raise Fault(f"{self.address}.exchange returned {answer!r}. It must return a list of {self._count} numbers")
         return [float(value) for value in answer]
 
-    def stop(self, frame: bytes) -> None:
+    def stop(self, frame: bytes) -> bool:
         self._driver.stop()
+        return True
 
     def close(self) -> None:
         if hasattr(self._driver, "close"):

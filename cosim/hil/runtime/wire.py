@@ -12,7 +12,8 @@ HEADER = struct.Struct("<IId")
 """Kind, sequence and time."""
 SEQUENCES = 1 << 32
 
-SYNC = b"\xa5\x5a"
+TO_RIG, FROM_RIG = b"\xa5\x5a", b"\x5a\xa5"
+"""They differ, so that a line which echoes does not pass for a rig."""
 _CHECKSUM = struct.Struct("<I")
 
 QUANTITIES = ("displacement", "velocity", "acceleration", "force")
@@ -45,16 +46,17 @@ def acknowledge_at_once(connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
-def enveloped(frame: bytes) -> bytes:
+def enveloped(sync: bytes, frame: bytes) -> bytes:
     """A frame as it goes over a serial line, which neither separates nor checks messages."""
-    return SYNC + frame + _CHECKSUM.pack(zlib.crc32(frame))
+    return sync + frame + _CHECKSUM.pack(zlib.crc32(frame))
 
 
 class Envelopes:
     """Finds the intact frames of one size in a stream of bytes."""
 
-    def __init__(self, frame_size: int) -> None:
-        self._size = len(SYNC) + frame_size + _CHECKSUM.size
+    def __init__(self, sync: bytes, frame_size: int) -> None:
+        self._sync = sync
+        self._size = len(sync) + frame_size + _CHECKSUM.size
         self._pending = bytearray()
         self.damaged = 0
 
@@ -67,11 +69,11 @@ class Envelopes:
         pending = self._pending
         pending += data
         while len(pending) >= self._size:
-            frame = bytes(pending[len(SYNC) : self._size - _CHECKSUM.size])
-            if pending.startswith(enveloped(frame)):
+            frame = bytes(pending[len(self._sync) : self._size - _CHECKSUM.size])
+            if pending.startswith(enveloped(self._sync, frame)):
                 del pending[: self._size]
                 yield frame
             else:
                 self.damaged += 1
-                following = pending.find(SYNC, 1)
+                following = pending.find(self._sync, 1)
                 del pending[: following if following > 0 else -1]

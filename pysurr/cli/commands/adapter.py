@@ -21,7 +21,11 @@ def command(
     units: Annotated[list[str] | None, Option("--unit", metavar="NAME=UNIT", help="A channel's unit.")] = None,
     rates: Annotated[
         list[str] | None,
-        Option("--rate", metavar="NAME=MAX", help="A command's greatest change per second (its range in 20 ms)."),
+        Option(
+            "--rate",
+            metavar="NAME=MAX",
+            help="A command's greatest change per second (else its range in 20 ms, a tenth per step).",
+        ),
     ] = None,
     udp: Annotated[str | None, Option(metavar="HOST:PORT", rich_help_panel=_LINK, help="pysurr's UDP frame.")] = None,
     tcp: Annotated[str | None, Option(metavar="HOST:PORT", rich_help_panel=_LINK, help="OpenFresco's TCP.")] = None,

@@ -42,7 +42,9 @@ def command(
     seed: Annotated[int, Option(rich_help_panel=_FLAWS, help="For the noise and the losses.")] = 0,
 ) -> None:
     """Run a virtual test rig with any FMU as its specimen, or serve an FMU to OpenSees."""
-    from cosim.errors import RunError
+    import os
+
+    from cosim.errors import InputError, RunError
     from cosim.files import writable
     from cosim.hil.rig import rig
     from cosim.signals.write import check_table_path, write_table
@@ -72,14 +74,24 @@ def command(
         stiffness=stiffness,
         seed=seed,
     ) as running:
+        if repeat and running.moves_hardware:
+            raise InputError("Hardware stays where a test leaves it, so it cannot start afresh. Leave out --repeat.")
         channels = f"Commands: {', '.join(running.commands)}. Measurements: {', '.join(running.measures)}."
         print(f"Listening on {running.address} ({running.protocol}). {channels}", flush=True)
         tests = 0
         while not tests or repeat:
-            session, tests = running.wait(), tests + 1
+            tests, interrupted = tests + 1, False
+            try:
+                session = running.wait()
+            except KeyboardInterrupt:
+                if os.name != "posix":
+                    raise
+                session, interrupted = running.interrupt(), True
             if output and len(session.table):
                 write_table(session.table, output.with_stem(f"{output.stem}-{tests}") if repeat else output)
             counts = f"after {len(session.table)} frames ({session.ignored} packets ignored)"
-            if session.fault and not repeat:
+            if session.fault and not (repeat or interrupted):
                 raise RunError(f"The rig stopped itself {counts}: {session.fault}.")
             print(f"Stopped {counts}: {session.fault or 'the master said so'}.", flush=True)
+            if interrupted:
+                raise KeyboardInterrupt
