@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike
+from cosim.reading import content_key
 from cosim.toml_files import flattened, path_from, read_toml, validated
 from pysurr.exporters.export import FORMATS
 from pysurr.sampling.excitation import SHAPES
@@ -160,6 +161,10 @@ def _check(recipe: Recipe) -> None:
     for path in recipe.files:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
+    trained = {content_key(path) for path in (*recipe.source, *recipe.sampling.signals) if path.is_file()}
+    for path in (*recipe.validation.logs, *recipe.validation.signals):
+        if path.is_file() and content_key(path) in trained:
+            raise InputError(f"{path} would be both trained on and held out. Name it, or its copy, for only one.")
     if len(recipe.source) > 1 and any(path.suffix.lower() in (".fmu", ".toml") for path in recipe.source):
         raise InputError("Give one FMU, one recipe, or any number of logs, but no mixture.")
     if not recipe.source and not recipe.cylinder:

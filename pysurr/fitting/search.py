@@ -83,6 +83,13 @@ class Search:
         """Fills `candidates`, and returns the linear baseline."""
         family = self.recipe.family
         linear = self._linear(self.end if family == "linear" else 0.5 * self.end)
+        if (
+            family in (None, "linear")
+            and self._done()
+            and self.subject.lengthen(linear.surrogate, self.budget.until(0.5))
+        ):
+            self.score.cache_clear()
+            linear = self._linear(0.7 * self.end)
         if family != "linear" and (family or not self._done()):
             if self.subject.widen(lambda: self.budget.until(0.3)() > 0):
                 self.score.cache_clear()

@@ -56,7 +56,7 @@ def score(source: PathLike, log: PathLike, *, rows: int = 50) -> LogScore:
 
 def _run(surrogate: Surrogate, log: PathLike, rows: int) -> Run:
     ports = surrogate.inputs + surrogate.outputs
-    table = read_signals(log, ports)
+    table = read_signals(log, surrogate.inputs, surrogate.outputs)
     available = int((table.time[-1] - table.time[0]) / surrogate.step + 0.1) + 1
     if available > MAX_ROWS:
         raise InputError(f"{log} spans more than {MAX_ROWS:,} of the surrogate's steps. Give a part of it.")

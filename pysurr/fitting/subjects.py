@@ -41,6 +41,9 @@ class Subject(Protocol):
     def held_out(self, longer: bool) -> list[Case]:
         """With `longer`, also a run that outlasts those trained on, where one can be made."""
 
+    def lengthen(self, linear: Surrogate, seconds_left: Callable[[], float]) -> bool:
+        """Samples afresh with longer runs if the surrogate's slowest modes prove wrong, and says whether it did."""
+
     def widen(self, in_time: InTime) -> bool:
         """Gathers the further data that a nonlinear family needs, and says whether there were any."""
 
@@ -98,6 +101,10 @@ class Simulated:
             )
 
         timing = probe.find_timing(plant, self.campaign, recipe.step, recipe.duration, wanted.bandwidth, seconds_left)
+        self._sample(timing, in_time)
+
+    def _sample(self, timing: probe.Timing, in_time: InTime) -> None:
+        recipe, wanted, plant, description = self.recipe, self.recipe.sampling, self.plant, self.plant.description
         self.sampler = sampler = Sampler(plant, self.campaign, timing, wanted.shapes, recipe.seed)
         own = [
             [self._signals(path, timing.step) for path in paths]
@@ -160,6 +167,23 @@ class Simulated:
             Case(f"run {number}", self.sampler.system_of([run]), self.instance, start + step * np.arange(len(run)), run)
             for number, run in enumerate(self.test, 1)
         ]
+
+    def lengthen(self, linear: Surrogate, seconds_left: Callable[[], float]) -> bool:
+        timing = self.sampler.timing
+        length, poles = timing.step * timing.rows, np.linalg.eigvals(linear.arrays["A"])
+        if self.recipe.duration or self.recipe.sampling.scenario or not (np.abs(poles) * length < 0.2).any():
+            return False
+
+        def predicted(run: Run, step: float) -> np.ndarray:
+            return free_run(replace(linear, step=step), run, step)
+
+        if longer := probe.longer_timing(self.plant, self.campaign, timing, predicted, seconds_left):
+            step = self.recipe.step or longer.step
+            self._sample(
+                replace(longer, step=step, rows=min(round(longer.rows * longer.step / step), 50_000)),
+                lambda: seconds_left() > 0,
+            )
+        return bool(longer)
 
     def widen(self, in_time: InTime) -> bool:
         sampler, problem = self.sampler, self.problem
@@ -239,7 +263,9 @@ class Measured:
         tests = [
             run
             for path in recipe.validation.logs
-            for run in logs.runs_of(logs.read_signals(path, ports), len(self.inputs), read.step, path)
+            for run in logs.runs_of(
+                logs.read_signals(path, self.inputs, self.outputs), len(self.inputs), read.step, path
+            )
         ]
         self.split = split = logs.split(read.runs, tests)
         if move_together(split.joined):
@@ -265,6 +291,9 @@ class Measured:
             Case.of_log(f"stretch {number}", run, self.inputs, self.problem.step, self.split.warm_up)
             for number, run in enumerate(self.split.test, 1)
         ]
+
+    def lengthen(self, linear: Surrogate, seconds_left: Callable[[], float]) -> bool:
+        return False
 
     def widen(self, in_time: InTime) -> bool:
         return False

@@ -39,8 +39,9 @@ class Split:
     warm_up: int
 
 
-def read_signals(path: PathLike, ports: Sequence[Port], required: bool = True) -> Table:
+def read_signals(path: PathLike, inputs: Sequence[Port], outputs: Sequence[Port] = (), required: bool = True) -> Table:
     """The columns for these ports, under their names and in their units, with NaN in empty cells."""
+    ports = [*inputs, *outputs]
     wanted = [port.name for port in ports]
     table = read_table(path, needed=wanted, keep_gaps=True)
     for name in wanted if required else ():
@@ -54,8 +55,20 @@ def read_signals(path: PathLike, ports: Sequence[Port], required: bool = True) -
                 raise InputError(f"The column '{port.name}' in {path} does not hold numbers. Name another column.")
             unit = Unit(table.units[port.name]) if port.name in table.units else None
             gain, offset = conversion(unit, port.unit, port.relative)
-            columns[port.name] = gain * table[port.name].astype(float) + offset
+            column = gain * table[port.name].astype(float) + offset
+            columns[port.name] = _held_if_logged_on_change(table.time, column) if port in inputs else column
     return replace(table, columns=columns)
+
+
+def _held_if_logged_on_change(time: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """A sparse column is a smooth signal on a slower clock only if it comes regularly and moves little at a time."""
+    known = np.isfinite(column)
+    if known.mean() > 0.5:
+        return column
+    intervals, moves = np.diff(time[known]), np.abs(np.diff(column[known]))
+    if len(moves) > 10 and intervals.std() < 0.3 * intervals.mean() and moves.mean() < 0.15 * np.ptp(column[known]):
+        return column
+    return column[np.maximum.accumulate(np.where(known, np.arange(len(column)), 0))]
 
 
 def resampled(table: Table, name: str, time: np.ndarray, held: bool = False) -> np.ndarray:
@@ -83,10 +96,10 @@ def read_logs(paths: Sequence[Path], inputs: Sequence[str], outputs: Sequence[st
     check_port_counts(len(inputs), len(outputs))
     if both := set(inputs) & set(outputs):
         raise InputError(f"'{min(both)}' is named as an input and as an output. Remove one of them.")
-    table = read_signals(paths[0], [Port(name) for name in (*inputs, *outputs)])
+    table = read_signals(paths[0], list(map(Port, inputs)), list(map(Port, outputs)))
     ports = [Port(name, parse_unit(table.units[name]) if name in table.units else None) for name in table.names]
-    tables = [table, *(read_signals(path, ports) for path in paths[1:])]
     input_ports, output_ports = tuple(ports[: len(inputs)]), tuple(ports[len(inputs) :])
+    tables = [table, *(read_signals(path, input_ports, output_ports) for path in paths[1:])]
     step = step or _usual_step(tables, paths[0])
     runs = [run for each, path in zip(tables, paths, strict=True) for run in runs_of(each, len(inputs), step, path)]
     starts = runs[0].inputs[0].tolist()

@@ -9,7 +9,7 @@ import numpy as np
 from cosim.errors import InputError, RunError
 from cosim.fmu.description import Description
 from pysurr.runs import Run
-from pysurr.sampling.campaign import Campaign
+from pysurr.sampling.campaign import Campaign, Result
 from pysurr.sampling.plant import Plant
 
 MAX_ROWS = 2_000_000
@@ -61,8 +61,8 @@ def _settling_row(signals: np.ndarray, sizes: np.ndarray) -> float:
     return last if last < 0.6 * len(signals) else math.inf
 
 
-def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look | None:
-    """Steps each input halfway to the far end of its range. None if nothing answers, or every run fails early."""
+def _step_responses(plant: Plant, campaign: Campaign, window: float, step: float) -> list[Result]:
+    """Idle, and then with each input stepped halfway to the far end of its range."""
     idle = plant.idle(step, max(round(window / step), 20) + 1)
     experiments = [idle]
     groups = min(len(plant.channels), 8)
@@ -73,7 +73,12 @@ def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look
             far = _far_end(channel.low, channel.high, channel.idle)
             inputs[1:, index] = far if channel.whole else (far + channel.idle) / 2
         experiments.append(replace(idle, inputs=inputs))
-    results = campaign.results(plant, experiments, _ACTIVITY)
+    return campaign.results(plant, experiments, _ACTIVITY)
+
+
+def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look | None:
+    """None if nothing answers, or every run fails early."""
+    results = _step_responses(plant, campaign, window, step)
     # Row 1 is left out: a jump there is feed-through or a fast mode that no surrogate needs to resolve.
     responses = [result.run.outputs[2:] for result in results if result.run and len(result.run) > 10]
     if not responses:
@@ -179,6 +184,39 @@ def find_timing(
             f"{MAX_ROWS:,} are needed. Change --duration or --step."
         )
     return Timing(step, round(duration / step) + 1, min(bandwidth, 0.5 / step))
+
+
+def longer_timing(
+    plant: Plant,
+    campaign: Campaign,
+    timing: Timing,
+    predicted: Callable[[Run, float], np.ndarray],
+    seconds_left: Callable[[], float],
+) -> Timing | None:
+    """Runs that last until the original parts from what is `predicted`, if it does so within a thousand runs' length.
+
+    A slow mode behind a fast one looks like an integrator in a short run.
+    """
+    length, own_solver = timing.step * (timing.rows - 1), not plant.description.model_exchange
+    took = campaign.seconds / max(campaign.simulated, 1)
+    for window in length * np.array([10, 100, 1000]):
+        step = timing.step if own_solver else _round_down(window / _PROBE_ROWS)
+        if window / step > MAX_ROWS / 4 or 20 * took > (left := seconds_left()):
+            break
+        runs = [result.run for result in _step_responses(plant, campaign, window, step) if result.run]
+        took = left - seconds_left()
+        sizes = (
+            np.max([np.ptp(run.outputs, axis=0) + 1e-6 * np.abs(run.outputs[0]) for run in runs] or [0], axis=0)
+            + 1e-300
+        )
+        parted = [
+            np.flatnonzero((np.abs(predicted(run, step) - run.outputs) > 0.01 * sizes).any(axis=1)) for run in runs
+        ]
+        if rows := [int(each[0]) for each in parted if len(each)]:
+            duration = max(3 * min(rows) * step, 5 * length)
+            step = timing.step * math.ceil(duration / timing.step / _MOST_CHOSEN_ROWS)
+            return Timing(step, round(duration / step) + 1, min(timing.bandwidth, 0.1 / step))
+    return None
 
 
 def find_feedthrough(plant: Plant, campaign: Campaign, runs: Sequence[Run], step: float) -> np.ndarray:

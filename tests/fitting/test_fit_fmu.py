@@ -94,6 +94,13 @@ def test_a_growing_response_is_not_passed_off_as_stable(tmp_path):
     assert not result.passed
 
 
+@pytest.mark.parametrize("tolerance", [None, 0.1])
+def test_a_slow_mode_behind_a_fast_one_keeps_its_static_gain(tmp_path, tolerance):
+    motor = linear_fmu(tmp_path / "motor.fmu", ([[-20, 0], [0, -1 / 300]], [[20], [1 / 300]], [[1, 1]], [[0]]))
+    fast = written(pysurr.fit(motor, tolerance=tolerance), tmp_path)
+    assert cosim.run(fast, values={"f": 1}, stop=6000, step=10)["x"][-1] == pytest.approx(2, rel=1e-3)
+
+
 def test_a_switch_is_an_input_like_any_other(tmp_path):
     heater = linear_fmu(tmp_path / "heater.fmu", ([[-2]], [[6]], [[1]], [[0]]), (Port("on", type="Boolean"),))
     fast = written(pysurr.fit(heater, inputs=["on"]), tmp_path)

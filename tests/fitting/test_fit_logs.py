@@ -53,6 +53,13 @@ def test_the_score_is_that_of_the_named_test_log(tmp_path):
     assert not result.passed
 
 
+def test_a_log_cannot_be_both_trained_on_and_held_out(tmp_path):
+    for name in ("log.csv", "copy.csv"):
+        write_log(tmp_path / name, 1)
+    with pytest.raises(pysurr.InputError, match="both trained on and held out"):
+        pysurr.fit(tmp_path / "log.csv", outputs="flow", validation={"logs": tmp_path / "copy.csv"})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

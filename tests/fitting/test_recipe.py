@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -46,6 +47,7 @@ def test_a_fault_is_named(recipe, text, message):
 @pytest.mark.parametrize("example", sorted(bundled("examples").glob("*/*_recipe.toml")), ids=lambda path: path.stem)
 def test_the_examples_are_valid(example, tmp_path):
     shutil.copytree(example.parent, tmp_path, dirs_exist_ok=True)
-    model = next(line for line in example.read_text("utf-8").splitlines() if line.startswith("source")).split('"')[1]
-    (tmp_path / model).touch()
-    assert recipe_from(tmp_path / example.name).outputs
+    for model in re.findall(r'"(\w+\.fmu)"', example.read_text("utf-8")):
+        (tmp_path / model).touch()
+    read = recipe_from(tmp_path / example.name)
+    assert read.source or read.cylinder

@@ -36,6 +36,13 @@ def test_a_pause_in_the_recording_ends_a_run(tmp_path):
     assert [len(run) for run in read_logs([path], ["u"], ["y"], None).runs] == [300, 200]
 
 
+def test_an_input_that_is_logged_on_change_holds_its_value(tmp_path):
+    changes = {0: 1, 120: 4, 150: 2}
+    (tmp_path / "log.csv").write_text("time,u,y\n" + "\n".join(f"{t},{changes.get(t, '')},{t % 7}" for t in range(400)))
+    (run,) = read_logs([tmp_path / "log.csv"], ["u"], ["y"], None).runs
+    assert np.array_equal(run.inputs[:, 0], np.repeat([1, 4, 2], [120, 30, 250]))
+
+
 def test_later_logs_are_converted_to_the_first_ones_units(tmp_path):
     time = 0.1 * np.arange(200)
     paths = [write(tmp_path / "a.csv", time, "time,u,y [m]"), write(tmp_path / "b.csv", time, "time,u,y [mm]", 1000)]

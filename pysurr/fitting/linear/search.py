@@ -15,6 +15,8 @@ from pysurr.validation.start import best_start
 EXACT = 1e-5
 """An NRMSE in percent below which there is nothing to gain: the original's own solver is no better."""
 _EXACT_MISFIT = 1e-7
+_CLOSE = 0.05
+"""The NRMSE of a fit that can be believed beyond the length of the runs."""
 _POLE_COUNTS = (1, 2, 3, 4, 6, 8, 10, 13, 16, 20, 26, 32, 40, 50, 64)
 _SEARCH_ROWS = 6_000
 _MOST_OPERATIONS = 1e9
@@ -71,7 +73,10 @@ class OrderSearch:
         lowest = min(scored.typical for scored in self.by_order.values())
 
         def suffices(scored: Scored) -> bool:
-            return scored.typical <= (1 + self.margin) * lowest or scored.errors.max() <= (target or 0)
+            # A mode that hardly shows within a run may decide where the outputs settle.
+            keeps_slow = self._slow_modes(scored) >= self._slow_modes(best) or best.errors.max() > _CLOSE
+            meets_target = scored.errors.max() <= (target or 0) and keeps_slow
+            return meets_target or scored.typical <= (1 + self.margin) * lowest
 
         chosen = min(filter(suffices, self.by_order.values()), key=lambda scored: scored.modes.order)
         if self.records.stride > 1 and chosen.errors.max() > EXACT and self._affordable(chosen.modes):
@@ -168,8 +173,10 @@ class OrderSearch:
 
     def _shows_static_gain(self, best: Scored) -> bool:
         """Only a close fit whose modes all decay within a run says where the outputs settle."""
-        slowest = np.abs(1 - best.modes.poles).min() * self.records.longest
-        return not self.records.free_start and best.errors.max() < 0.05 and slowest > 0.5
+        return not self.records.free_start and best.errors.max() < _CLOSE and not self._slow_modes(best)
+
+    def _slow_modes(self, scored: Scored) -> int:
+        return int(np.sum(np.abs(1 - scored.modes.poles) * self.records.longest < 0.5))
 
     def _with_exact_integrators(self, chosen: Scored) -> Scored:
         """A mode that the data cannot tell from an integrator becomes one, or it would leak in longer runs."""
@@ -180,7 +187,8 @@ class OrderSearch:
         exact = np.where(slow, np.where(poles.imag != 0, np.exp(1e-9j), 1), poles)
         trial = Trial.of(self.all_rows, exact, chosen.modes.b)
         scored = self._score(refined(self.all_rows, trial.modes, 4, _EXACT_MISFIT / 2, 1e-3, held=slow).modes)
-        return scored if scored.typical <= (1 + 2 * self.margin) * chosen.typical else chosen
+        # Even below EXACT, a loss shows that the data can tell the mode from an integrator.
+        return scored if (scored.errors <= (1 + 2 * self.margin) * chosen.errors + EXACT / 1000).all() else chosen
 
     def _score(self, modes: Modes) -> Scored:
         errors, references = [], []
