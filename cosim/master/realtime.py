@@ -116,6 +116,11 @@ class RealTime:
             gc.enable()
             self._collecting = False
 
+    @property
+    def notices(self) -> list[str]:
+        """What the operator must hear of the rigs, even after a run that went well."""
+        return [guard.notice for guard in self._guards if guard.notice]
+
     def unreached(self) -> str | None:
         """An adapter whose rig had commands but could not be sent the stop."""
         journals = zip(self._labels, self.logbook.journals, strict=False)

@@ -116,6 +116,8 @@ class Supervisor:
                 if "by hand" in self._stops and interrupted.is_set():
                     logging.getLogger("cosim").error(self._stops.strip())
                 self._deliver(deliver)
+        for notice in call.result()[0] if call.done() and not call.exception() else ():
+            logging.getLogger("cosim").warning(notice)
         if interrupted.is_set():
             raise KeyboardInterrupt
         if hung:
@@ -124,13 +126,11 @@ class Supervisor:
                 f"If it is only slow, raise the timeout{' of the adapter' * bool(self._stops)}."
             )
         try:
-            ended_by, self._reusable = call.result()
+            self._reusable = call.result()[1]
         except ProcessDied as death:
             raise self._failure(f"{self._culprit()} {death} at {self._when()}.") from None
         except RunError as error:
             raise self._failure(str(error)) from None
-        if ended_by:
-            logging.getLogger("cosim").warning("'%s' asked to end the run at %s.", ended_by, self._when())
 
     def _watch(
         self,

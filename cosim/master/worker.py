@@ -38,8 +38,8 @@ class Worker:
         with (self._scratch / TEXTS_FILE).open("a") as file:
             print(json.dumps(text), file=file)
 
-    def run(self) -> tuple[str | None, bool]:
-        """Returns the FMU that ended the run early, if any, and whether this process can take another run."""
+    def run(self) -> tuple[list[str], bool]:
+        """Returns what the user should be told, and whether this process can take another run."""
         engine = self._engine
         with engine.closing():
             engine.start()
@@ -50,7 +50,10 @@ class Worker:
             each for description in descriptions for each in (description.co_simulation, description.model_exchange)
         ]
         spent = self._instances > MAX_INSTANCES_IN_A_LIFE or any(each and each.single_instance for each in interfaces)
-        return engine.ended_by, not spent
+        notices = engine.realtime.notices if engine.realtime else []
+        if engine.ended_by:
+            notices.append(f"'{engine.ended_by}' asked to end the run at t = {engine.run.time:.9g} s.")
+        return notices, not spent
 
     def abandon(self) -> None:
         self._board.header.stop = True

@@ -56,8 +56,9 @@ def test_a_failure_before_the_first_row_leaves_an_earlier_result_alone(tmp_path)
 
 
 @pytest.mark.parametrize("isolated", [False, True])
-def test_an_fmu_may_end_the_run(isolated):
+def test_an_fmu_may_end_the_run(isolated, caplog):
     result = cosim.run(faulty("return False"), stop=1, step=0.1, isolated=isolated)
+    assert "asked to end the run" in caplog.text
     assert result["y"][-1] == pytest.approx(0.6)
 
 

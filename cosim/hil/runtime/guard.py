@@ -35,6 +35,7 @@ class Guard:
         self._measure_limits = [(each["low"], each["high"]) for each in config["measures"]]
         self._stopping = threading.RLock()
         self.confirmed = False
+        self.notice = ""
         """Whether the rig answered the stop."""
         self._stopped = False
         self._sequence = 0
@@ -153,8 +154,10 @@ class Guard:
             if sys.stderr:
                 action = "close" if sent else "send the stop to"
                 print(f"Could not {action} {self.config['address']}: {_cause(error)}", file=sys.stderr, flush=True)
-        if sent and not self.confirmed and self._sequence and self.config["protocol"] != "tcp" and sys.stderr:
-            print(f"The rig at {self.config['address']} was {outcome_of_stop(False)}.", file=sys.stderr, flush=True)
+        if sent and not self.confirmed and self._sequence and self.config["protocol"] != "tcp":
+            self.notice = f"The rig at {self.config['address']} was {outcome_of_stop(False)}."
+            if sys.stderr:
+                print(self.notice, file=sys.stderr, flush=True)
         return sent
 
 
