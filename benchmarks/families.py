@@ -28,6 +28,11 @@ OWN = {
     "Saturation": {"inputs": {"command": (-1, 1)}},
     "Hysteresis": {"inputs": {"force": (-150, 150)}},
     "Cylinder": {"inputs": {"command": (-10, 10)}, "parameters": {"mass": (200, 600)}},
+    "Cylinder-inside": {
+        "inputs": {"command": (-10, 10)},
+        "outputs": {"s": (0.02, 0.98)},
+        "parameters": {"mass": (200, 600)},
+    },
     "Reactor": {"inputs": {"coolant": (280, 310)}},
 }
 REFERENCE = {
@@ -45,7 +50,7 @@ WARM_UP = 50
 
 
 def simulated(name, folder, **options):
-    fmu = pysurr.build(PLANTS, model=f"Plants.{name}") if name in OWN else pysurr.build(name)
+    fmu = pysurr.build(PLANTS, model=f"Plants.{name.partition('-')[0]}") if name in OWN else pysurr.build(name)
     result = pysurr.fit(fmu, **(OWN | REFERENCE)[name], sampling={"campaign": folder}, **options)
     linear = max(error.linear or error.nrmse for error in result.scores.held_out.values())
     return result, {"NRMSE %": result.scores.nrmse, "linear NRMSE %": linear, "speed-up": result.scores.speed.factor}
