@@ -42,6 +42,13 @@ def check_port_counts(knowns: int, outputs: int) -> None:
         )
 
 
+def without_rounding(outputs: np.ndarray, ports: Sequence[Port]) -> np.ndarray:
+    """Zero for what is left when equal numbers cancel, as in a balance: tiny, and with only a few significant bits."""
+    tiny = np.abs(outputs) < 1e-12 * np.array([abs(port.nominal or 1) for port in ports])
+    with np.errstate(invalid="ignore"):
+        return np.where(tiny & (np.frexp(outputs)[0] * 2**16 % 1 == 0), 0.0, outputs)
+
+
 def move_together(runs: Sequence[Run]) -> bool:
     """Whether some input is constant or a fixed combination of the others."""
     inputs = np.concatenate([run.inputs for run in runs])

@@ -100,7 +100,7 @@ def fit(
     if output is not None:
         if Path(output).suffix.lower() != ".fmu":
             raise InputError(f"The surrogate is an FMU, so its name must end in .fmu, unlike {output}.")
-        fmu = writable(output, *recipe.files)
+        fmu = writable(output, *recipe.files, *recipe.scenario_fmus())
         report = writable(fmu.with_suffix(".report.html"), *recipe.files)
     if recipe.family in RIG_FAMILIES:
         from pysurr.fitting.hydraulic.actuator import fit_actuator
@@ -116,7 +116,7 @@ def fit(
         progress("Testing the exported surrogate", None)
         chosen, stable = bench.first_stable(search.ranked())
         # With enough stable modes, a linear surrogate can mimic a growing or timed response for just one run's length.
-        cases = subject.held_out(longer=chosen.family == "linear" and clock.spent < clock.seconds)
+        cases = subject.held_out(longer=chosen.family == "linear")
         held_out = bench.compare(cases, chosen.surrogate, baseline.surrogate)
         closed_loop = bench.compare(subject.scenarios, chosen.surrogate, baseline.surrogate)
         scores = Scores(
@@ -125,6 +125,7 @@ def fit(
             stability=stable,
             speed=bench.speed(chosen.surrogate),
             tolerance=recipe.tolerance or DEFAULT_TOLERANCE,
+            doubts=subject.doubts,
         )
         surrogate = bench.exported(chosen.surrogate)[0]
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike
 from cosim.reading import content_key
+from cosim.system.load import load_system
 from cosim.toml_files import flattened, path_from, read_toml, validated
 from pysurr.exporters.export import FORMATS
 from pysurr.sampling.excitation import SHAPES
@@ -104,6 +105,10 @@ class Recipe(BaseModel, extra="forbid"):
         scenario += [Path(mechanism)] if isinstance(mechanism := self.rig.get("mechanism"), str | Path) else []
         checks = self.validation
         return [*self.source, *self.sampling.signals, *scenario, *checks.signals, *checks.scenarios, *checks.logs]
+
+    def scenario_fmus(self) -> list[Path]:
+        scenarios = filter(None, [self.sampling.scenario, *self.validation.scenarios])
+        return [component.fmu for path in scenarios for component in load_system(path).components.values()]
 
 
 def recipe_from(source: PathLike | Sequence[PathLike], **keywords: Any) -> Recipe:

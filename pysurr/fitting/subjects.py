@@ -28,6 +28,7 @@ from pysurr.validation.metrics import rmse, span
 InTime = Callable[[], bool]
 _LONGEST_LOG_RUN = 10_000
 _ADDED_RUNS = 8
+_UNSETTLED = "time ran out before the FMU was seen to settle, so the runs may be too short (give --duration)"
 
 
 class Subject(Protocol):
@@ -37,6 +38,8 @@ class Subject(Protocol):
     instance: str
     problem: Problem
     scenarios: list[Case]
+    doubts: tuple[str, ...]
+    """Why good scores would prove too little."""
 
     def held_out(self, longer: bool) -> list[Case]:
         """With `longer`, also a run that outlasts those trained on, where one can be made."""
@@ -101,6 +104,7 @@ class Simulated:
             )
 
         timing = probe.find_timing(plant, self.campaign, recipe.step, recipe.duration, wanted.bandwidth, seconds_left)
+        self.doubts: tuple[str, ...] = (_UNSETTLED,) if timing.cut_short else ()
         self._sample(timing, in_time)
 
     def _sample(self, timing: probe.Timing, in_time: InTime) -> None:
@@ -224,7 +228,11 @@ class Simulated:
     def facts(self) -> dict[str, Any]:
         timing, description, problem = self.sampler.timing, self.plant.description, self.problem
         scenario = self.recipe.sampling.scenario
+        kept = names(self.inputs + self.outputs)
+        ports = description.with_causality("input", "output")
+        others = [each.name for each in ports if each.name not in kept and not (each.dimensions or each.alias_of)]
         return {
+            "left out": "the ports " + ", ".join(others[:12]) + ", ..." * (len(others) > 12) if others else "",
             "model": description.name,
             "tool": description.tool,
             "fixed values": self.plant.own_values(),
@@ -248,12 +256,14 @@ class Measured:
 
     instance = ""
     parameters: tuple[Port, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     def __init__(self, recipe: Recipe, progress: Progress) -> None:
         progress("Reading the logs", None)
         read = logs.read_logs(recipe.source, list(recipe.inputs), list(recipe.outputs), recipe.step)
         self.inputs, self.outputs = read.inputs, read.outputs
         self.scenarios: list[Case] = []
+        self.dropped = read.dropped
         ports = self.inputs + self.outputs
         for port, spread in zip(
             ports, np.ptp(np.concatenate([np.c_[r.inputs, r.outputs] for r in read.runs]), axis=0), strict=True
@@ -265,7 +275,7 @@ class Measured:
             for path in recipe.validation.logs
             for run in logs.runs_of(
                 logs.read_signals(path, self.inputs, self.outputs), len(self.inputs), read.step, path
-            )
+            )[0]
         ]
         self.split = split = logs.split(read.runs, tests)
         if move_together(split.joined):
@@ -314,6 +324,7 @@ class Measured:
     def facts(self) -> dict[str, Any]:
         split = self.split
         return {
+            "left out": f"{self.dropped} rows without values or in short stretches" if self.dropped else "",
             "training rows": sum(map(len, split.training)),
             "rows to choose by": sum(len(run) - split.warm_up for run in split.validation),
             "held-out rows": sum(len(run) - split.warm_up for run in split.test),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,8 @@ class Logs:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     runs: list[Run]
+    dropped: int
+    """Rows in stretches that are too short to use."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,7 @@ def read_logs(paths: Sequence[Path], inputs: Sequence[str], outputs: Sequence[st
                 f"Its columns are: {', '.join(numeric[:20])}."
             )
         taken = match_columns(first, outputs).values()
-        inputs = [name for name in numeric if name not in taken and (len(paths) > 1 or np.nanstd(first[name]) > 0)]
+        inputs = _default_inputs(paths, first, [name for name in numeric if name not in taken], list(taken))
         if not inputs:
             raise InputError(f"{paths[0]} has no column left to be an input. Add the signals that drove the system.")
     check_port_counts(len(inputs), len(outputs))
@@ -101,10 +104,33 @@ def read_logs(paths: Sequence[Path], inputs: Sequence[str], outputs: Sequence[st
     input_ports, output_ports = tuple(ports[: len(inputs)]), tuple(ports[len(inputs) :])
     tables = [table, *(read_signals(path, input_ports, output_ports) for path in paths[1:])]
     step = step or _usual_step(tables, paths[0])
-    runs = [run for each, path in zip(tables, paths, strict=True) for run in runs_of(each, len(inputs), step, path)]
+    found = [runs_of(each, len(inputs), step, path) for each, path in zip(tables, paths, strict=True)]
+    runs = [run for each, _ in found for run in each]
     starts = runs[0].inputs[0].tolist()
     input_ports = tuple(replace(port, start=start) for port, start in zip(input_ports, starts, strict=True))
-    return Logs(step, input_ports, output_ports, runs)
+    return Logs(step, input_ports, output_ports, runs, sum(dropped for _, dropped in found))
+
+
+def _default_inputs(
+    paths: Sequence[Path], first: Table, candidates: Sequence[str], outputs: Sequence[str]
+) -> list[str]:
+    """Those that vary. Among several, a near copy of an output is more likely a second sensor than its cause."""
+    tables = [first, *(select_columns(read_table(path, keep_gaps=True), candidates) for path in paths[1:])]
+
+    def varies(name: str) -> bool:
+        columns = [table[name] for table in tables if name in table.columns and table[name].dtype.kind in "fiub"]
+        values = np.concatenate(columns).astype(float)
+        return len(np.unique(values[np.isfinite(values)])) > 1
+
+    inputs = list(filter(varies, candidates))
+    for name, output in product(inputs if len(inputs) > 1 else (), outputs):
+        pair = first.matrix([name, output]) if first[output].dtype.kind in "fiub" else np.empty((0, 2))
+        pair = pair[np.isfinite(pair).all(axis=1)]
+        if len(pair) > 2 and np.ptp(pair, axis=0).all() and np.abs(np.corrcoef(pair.T)).min() > 0.98:
+            raise InputError(
+                f"In {paths[0]}, '{name}' is nearly a copy of '{output}'. Name the true inputs with --input."
+            )
+    return inputs
 
 
 def _intervals(time: np.ndarray) -> np.ndarray:
@@ -127,8 +153,8 @@ def _usual_step(tables: Sequence[Table], path: Path) -> float:
     )
 
 
-def runs_of(table: Table, input_count: int, step: float, path: Path) -> list[Run]:
-    """The stretches of a log in which every column has values, on a uniform grid."""
+def runs_of(table: Table, input_count: int, step: float, path: Path) -> tuple[list[Run], int]:
+    """The stretches of a log in which every column has values, on a uniform grid; and the rows that are in none."""
     pauses = []
     for name in table.names:
         time = table.time[np.isfinite(table[name])]
@@ -142,9 +168,10 @@ def runs_of(table: Table, input_count: int, step: float, path: Path) -> list[Run
         reached = max(reached, end)
     if sum(rows for _, rows in stretches) > MAX_ROWS:
         raise InputError(f"{path} makes more than {MAX_ROWS:,} rows in steps of {step:g} s. Give a longer --step.")
-    runs = []
+    runs, dropped = [], len(table)
     for begin, rows in stretches:
         if rows >= _FEWEST_ROWS:
+            dropped -= int(np.diff(np.searchsorted(table.time, [begin, begin + step * rows]))[0])
             time = begin + step * np.arange(rows)
             first = int(np.searchsorted(table.time, begin))
             # Stamps that are only rounded must not smear one row into the next.
@@ -159,7 +186,12 @@ def runs_of(table: Table, input_count: int, step: float, path: Path) -> list[Run
             f"{path} has no unbroken stretch of {_FEWEST_ROWS} steps of {step:g} s. "
             "Give a longer log, or a shorter --step."
         )
-    return runs
+    if dropped > len(table) / 2:
+        raise InputError(
+            f"{dropped} of the {len(table)} rows of {path} lack a value or lie in stretches of under {_FEWEST_ROWS} "
+            "steps between pauses, and cannot be used. Record longer stretches, or remove those rows."
+        )
+    return runs, dropped
 
 
 def split(runs: Sequence[Run], test: Sequence[Run] = ()) -> Split:

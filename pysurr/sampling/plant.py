@@ -11,7 +11,7 @@ from cosim.errors import InputError, unknown_name
 from cosim.fmu.description import Description, Variable
 from cosim.signals.table import Table
 from cosim.system.system import System, Value, qualified
-from pysurr.runs import Run, check_port_counts, input_table, instance_of
+from pysurr.runs import Run, check_port_counts, input_table, instance_of, without_rounding
 from pysurr.sampling.elements import by_element, spread
 from pysurr.sampling.excitation import Channel
 from pysurr.surrogates.definition import Port, names
@@ -66,8 +66,9 @@ class Plant:
         return {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
 
     def idle(self, step: float, rows: int) -> Experiment:
-        """All inputs and parameters at their start values."""
-        values = {self.path(port.name): port.start for port in self.parameters}
+        """All inputs and parameters at their start values, or as near as their ranges allow."""
+        starts = {self.path(port.name): port.start for port in self.parameters}
+        values = {name: float(np.clip(start, *self.varied[name])) for name, start in starts.items()}
         return Experiment(step, np.tile([channel.idle for channel in self.channels], (rows, 1)), values)
 
     def replay(self, run: Run, step: float) -> Experiment:
@@ -97,6 +98,7 @@ class Plant:
         inputs, outputs = (
             table.matrix([self.path(port.name) for port in ports]) for ports in (self.inputs, self.outputs)
         )
+        outputs = without_rounding(outputs, self.outputs)
         return Run(inputs, outputs, np.array([experiment.values[self.path(port.name)] for port in self.parameters]))
 
     def alone(self, runs: Sequence[Run]) -> "Plant":
@@ -151,10 +153,10 @@ def plant_of(
         raise InputError(f"{description.path} has no real outputs. Name the variables to reproduce with --output.")
     parameter_ports = []
     for variable in _chosen(description, "parameter", parameters) if parameters else ():
-        low, high = _checked(port(variable), parameters[variable.name])
+        _checked(port(variable), parameters[variable.name])
         if not variable.is_real:
             raise InputError(f"Only real parameters can vary, and '{variable.name}' is not one. Fix it with --set.")
-        parameter_ports.append(replace(port(variable), start=min(max(port(variable).start, low), high), tunable=False))
+        parameter_ports.append(replace(port(variable), tunable=False))
 
     check_port_counts(len(input_ports) + len(parameter_ports), len(output_ports))
     whole_arrays = {

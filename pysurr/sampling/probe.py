@@ -25,6 +25,8 @@ class Timing:
     rows: int
     bandwidth: float
     """The highest frequency of the smooth signals, in Hz."""
+    cut_short: bool = False
+    """The length is a guess, since there was no time to see the response settle."""
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,11 @@ def _fixed_step(description: Description) -> float | None:
 
 def _looks(
     plant: Plant, campaign: Campaign, first: float, step: float | None, seconds_left: Callable[[], float]
-) -> list[_Look]:
-    """From the shortest window to the longest: wider until the responses settle, and closer until they are resolved."""
+) -> tuple[list[_Look], bool]:
+    """From the shortest window to the longest: wider until the responses settle, and closer until they are resolved.
+
+    Also says whether time ran out before they settled.
+    """
     description = plant.description
     # An FMU that brings its own solver may take each step in one go, and then long steps mislead.
     safe_step = math.inf if description.model_exchange else step or description.experiment.step or math.inf
@@ -119,7 +124,7 @@ def _looks(
         return _look(plant, campaign, window, grid * math.ceil(wanted / grid - 1e-9) if grid else wanted)
 
     looks: list[_Look] = []
-    took = math.inf
+    took, cut_short = math.inf, False
     for window in first * 8.0 ** np.arange(_WIDENINGS + 1):
         left = seconds_left()
         seen = look(window)
@@ -128,13 +133,16 @@ def _looks(
         looks += [seen] if seen else []
         rings = seen and not seen.resolved and seen.slope_settling == math.inf
         growth, took = min(max((left - seconds_left()) / max(took, 0.1), 1), 8), left - seconds_left()
-        if (seen and seen.settling < math.inf) or rings or 3 * growth * took > seconds_left():
+        if (seen and seen.settling < math.inf) or rings:
+            break
+        # However short of time, one wider look is taken: the first may have been slow only in starting up.
+        if cut_short := window > first and growth * took > seconds_left():
             break
     for _ in range(_CLOSINGS):
         if not looks or looks[0].resolved or seconds_left() < 0 or not (closer := look(looks[0].window / 20)):
             break
         looks.insert(0, closer)
-    return looks
+    return looks, bool(cut_short)
 
 
 def _scales(looks: Sequence[_Look], first: float) -> tuple[float, float]:
@@ -165,10 +173,13 @@ def find_timing(
     settings, suggested = plant.system.settings, plant.description.experiment.step
     step = step or settings.step
     duration = duration or (settings.stop and settings.stop - plant.start_time)
+    cut_short = False
     if not (step and duration and bandwidth):
         first = max((plant.description.experiment.stop or 0) - plant.start_time, 0)
         first = first or _PROBE_ROWS * (step or suggested or 0.002)
-        settling, rise = _scales(_looks(plant, campaign, first, step, seconds_left), first)
+        looks, cut_short = _looks(plant, campaign, first, step, seconds_left)
+        settling, rise = _scales(looks, first)
+        cut_short &= not duration
         length = duration or 4 * settling
         if not step:
             step = _round_down(max(min(rise / 8, length / 800), 2 * length / _MOST_CHOSEN_ROWS))
@@ -183,7 +194,7 @@ def find_timing(
             f"A run of {duration:g} s in steps of {step:g} s has {duration / step:.3g} steps, where 20 to "
             f"{MAX_ROWS:,} are needed. Change --duration or --step."
         )
-    return Timing(step, round(duration / step) + 1, min(bandwidth, 0.5 / step))
+    return Timing(step, round(duration / step) + 1, min(bandwidth, 0.5 / step), cut_short)
 
 
 def longer_timing(

@@ -13,7 +13,7 @@ from cosim.master.run import RunFailed, run
 from cosim.system.load import load_system
 from cosim.system.system import Component, System, Value, qualified
 from pysurr.exporters.layout import Layout
-from pysurr.runs import Run, input_table, instance_of
+from pysurr.runs import Run, input_table, instance_of, without_rounding
 from pysurr.surrogates.definition import Port, Surrogate, names
 from pysurr.validation.free_run import start_state
 
@@ -65,7 +65,8 @@ class Case:
             table = run(system)
         except RunError as error:
             raise RunError(f"The scenario {path} fails even with the original FMU. {error}") from None
-        return Case(path.stem, system, instance, table.time, Run(*map(table.matrix, paths)))
+        reference = Run(table.matrix(paths[0]), without_rounding(table.matrix(paths[1]), outputs))
+        return Case(path.stem, system, instance, table.time, reference)
 
     def response(self, surrogate: Surrogate, fmu: Path) -> np.ndarray:
         """The outputs of the surrogate's FMU, which are NaN from where the run failed."""

@@ -54,6 +54,7 @@ class Scores:
     stability: Stability
     speed: Speed
     tolerance: float
+    doubts: tuple[str, ...] = ()
 
     @property
     def nrmse(self) -> float:
@@ -76,7 +77,7 @@ class Scores:
             for output, error in errors.items()
             if not error.nrmse <= self.tolerance
         ]
-        return found + ["it is not stable in a long run"] * (self.stability.verdict == "failed")
+        return found + ["it is not stable in a long run"] * (self.stability.verdict == "failed") + list(self.doubts)
 
     @property
     def passed(self) -> bool:

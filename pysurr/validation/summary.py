@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from pysurr.surrogates.definition import Surrogate
+from pysurr.surrogates.definition import Surrogate, names
 from pysurr.surrogates.symbolic import trace
 from pysurr.validation.scores import Error, Scores, Speed
 
@@ -67,9 +67,14 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 def fit_summary(surrogate: Surrogate, scores: Scores) -> str:
     facts = [
         ["Surrogate:", size(surrogate)],
+        ["Inputs:", ", ".join(names(surrogate.inputs + surrogate.parameters))],
         ["Stability:", f"{scores.stability.verdict}: {scores.stability.evidence}"],
         ["Speed:", pace(scores.speed)],
     ]
+    if length := surrogate.provenance.get("run length (s)"):
+        facts.append(["Sampled:", f"in runs of {duration(length)}"])
+    if left_out := surrogate.provenance.get("left out"):
+        facts.append(["Left out:", left_out])
     if failures := surrogate.provenance.get("failed runs"):
         facts.append(["Left out:", f"{len(failures)} failed runs. The first: {failures[0].splitlines()[0]}"])
     advice = _ADVICE_FOR_LOGS if scores.speed.original is None else _ADVICE_FOR_FMUS

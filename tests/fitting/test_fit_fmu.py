@@ -76,7 +76,8 @@ def test_starts_from_its_first_input_where_the_original_does(tmp_path):
 
 def test_a_parameter_stays_settable(tmp_path):
     room = linear_fmu(tmp_path / "room.fmu", ([[-2]], [[1, 2]], [[1]], [[0, 0]]), parameters=(Port("ambient"),))
-    fast = written(pysurr.fit(room, parameters={"ambient": (-5, 30)}), tmp_path)
+    fast = written(pysurr.fit(room, parameters={"ambient": (5, 30)}), tmp_path)
+    assert float(cosim.describe(fast).variables["ambient"].start) == 0
     table = cosim.run(fast, values={"ambient": 17}, stop=2, step=0.1)
     assert table["x"] == pytest.approx(17 * (1 - np.exp(-2 * table.time)), abs=1e-4)
 
@@ -177,6 +178,18 @@ def test_bad_input_names_its_cause(original, options, message):
 
 def test_asks_for_the_ranges_that_the_fmu_does_not_declare(cli):
     assert "--input f=LO:HI" in cli("fit", gemseo_fmu("Mass_Damper"), "-o", "fast.fmu", status=2).stderr
+
+
+def test_does_not_overwrite_another_fmu_of_a_scenario(original, tmp_path):
+    other = oscillator(tmp_path / "other.fmu", 5)
+    cosim.save_system(cosim.System().add("a", original).add("b", other), tmp_path / "loop.toml")
+    with pytest.raises(pysurr.InputError, match="also an input"):
+        pysurr.fit(original, validation={"scenarios": tmp_path / "loop.toml"}, output=other)
+
+
+def test_does_not_pass_if_there_was_no_time_to_see_the_fmu_settle(tmp_path):
+    slow = linear_fmu(tmp_path / "slow.fmu", ([[-1e-4]], [[1e-4]], [[1]], [[0]]))
+    assert "give --duration" in pysurr.fit(slow, budget=1e-3).scores.misses[-1]
 
 
 def test_does_not_overwrite_its_source(original):

@@ -43,6 +43,27 @@ def test_an_input_that_is_logged_on_change_holds_its_value(tmp_path):
     assert np.array_equal(run.inputs[:, 0], np.repeat([1, 4, 2], [120, 30, 250]))
 
 
+def test_default_inputs_leave_out_constants_and_refuse_a_second_sensor(tmp_path):
+    time = 0.1 * np.arange(2000)
+    columns = np.c_[time, np.sin(time), np.cos(time), np.full(2000, 0.1), np.cos(time) + 0.01]
+    for name, count in (("plain", 4), ("twice", 5)):
+        header = ",".join(["time", "u", "y", "k", "raw"][:count])
+        np.savetxt(tmp_path / f"{name}.csv", columns[:, :count], "%.6f", ",", header=header, comments="")
+    assert [port.name for port in read_logs([tmp_path / "plain.csv"] * 2, [], ["y"], None).inputs] == ["u"]
+    with pytest.raises(InputError, match="'raw' is nearly a copy of 'y'"):
+        read_logs([tmp_path / "twice.csv"], [], ["y"], None)
+
+
+def test_rows_in_short_bursts_are_counted_and_refused_when_most(tmp_path):
+    def log(bursts):
+        time = np.concatenate([1000 * at + np.arange(90 if at else 300) for at in range(bursts + 1)])
+        return read_logs([write(tmp_path / "log.csv", time)], ["u"], ["y"], None)
+
+    assert log(2).dropped == 180
+    with pytest.raises(InputError, match="360 of the 660 rows"):
+        log(4)
+
+
 def test_later_logs_are_converted_to_the_first_ones_units(tmp_path):
     time = 0.1 * np.arange(200)
     paths = [write(tmp_path / "a.csv", time, "time,u,y [m]"), write(tmp_path / "b.csv", time, "time,u,y [mm]", 1000)]
