@@ -13,6 +13,7 @@ __getattr__, __all__ = lazy_exports(
         "calibrate": "pysurr.inverse.calibrate",
         "check": "pysurr.conformance.check",
         "compensator": "pysurr.hil.compensator",
+        "compose": "pysurr.fitting.hydraulic.compose",
         "convert": "cosim.system.load",
         "demo": "pysurr.studies.demo",
         "estimate_start": "pysurr.fitting.start",
