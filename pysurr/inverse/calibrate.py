@@ -86,7 +86,7 @@ def calibrate(
         report = report or Path(output).with_suffix(".html")
     files = destinations([output, report], source, model)
     box = _checked_box(model, parameters, values)
-    experiment = read_experiment(source, model, values)
+    experiment = read_experiment(source, model, values, fitted=parameters)
     for port in experiment.smooth + experiment.held:
         if port.name in parameters:
             raise InputError(f"'{port.name}' is both a column of the log and to be fitted. Leave out one of the two.")
@@ -100,11 +100,16 @@ def calibrate(
         place, outputs = fit.place[: len(parameters)], problem.outputs(fit)
         widths = half_widths(problem, fit)[: len(parameters)]
     widths += np.max([np.abs(each.place[: len(parameters)] - place) for each in (fit, *rivals)], axis=0)
+    errors = experiment.misfit(outputs)
+    if experiment.contradicts(errors).all():
+        # The curvature around a fit that explains nothing says nothing of where the truth lies.
+        widths[:] = 1
     lowest, highest = (box.values(np.clip(place + way * widths, 0, 1)) for way in (-1, 1))
     undetermined = [name for name, width in zip(parameters, widths, strict=True) if width > _TOO_WIDE]
-    errors = experiment.misfit(outputs)
 
-    notes = [f"The log cannot determine {', '.join(undetermined)}: other values fit as well."] * bool(undetermined)
+    notes = [f"The log cannot determine {', '.join(undetermined)}: other values fit about as well."] * bool(
+        undetermined
+    )
     for name, at in zip(parameters, place, strict=True):
         if min(at, 1 - at) < 1e-4 and name not in undetermined:
             notes.append(f"'{name}' is at the end of its range. Widen the range, unless that end is physical.")
@@ -121,7 +126,7 @@ def calibrate(
         experiment.table(outputs),
         {port.name: float(100 * error) for port, error in zip(experiment.sensors, errors, strict=True)},
         fit.interpolation,
-        notes + experiment.notes(parameters),
+        notes + experiment.notes(),
         files,
     )
     if output is not None:

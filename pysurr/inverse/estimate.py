@@ -185,6 +185,8 @@ class Estimator:
         orders = [np.diff(posterior.force - posterior.force.mean(axis=0), order, axis=0) for order in range(MAX_ORDER)]
         floors = doubt[:, None] * (10 / len(posterior.force)) ** np.arange(MAX_ORDER)
         derivatives = np.maximum(np.column_stack([_rms(each) for each in orders]), floors)
+        # A steady force has hardly any spread, yet its level must be free to move until the linearisation settles.
+        derivatives[:, 0] = np.maximum(derivatives[:, 0], np.abs(posterior.force.mean(axis=0) - self._scales.centre))
         moves = np.abs(self._path.states - self._scales.start).max(axis=0)
         moves = np.maximum(moves, 1e-3 * self._first_sizes[:n])
         self._sizes[: n + self._m] = np.append(moves, derivatives[:, 0])
@@ -199,6 +201,7 @@ class Estimator:
         known, free = (self._smoother.tune(replace(self._posterior.prior, known_start=each)) for each in (True, False))
         if self._offset_unseen:
             if free.evidence > known.evidence + _CONTRADICTION:
+                identifiability.check_agreement(self._experiment, free.prior.noise)
                 raise identifiability.unknown_offset(self._experiment)
             self._notes.append(
                 "These sensors cannot tell an offset in the force from another start state. The force and its band "

@@ -13,9 +13,9 @@ from cosim.files import PathLike, writable
 from cosim.fmu.batched.host import Points
 from cosim.fmu.batched.model import BatchedModel, names_of, start_of
 from cosim.fmu.description import Unit
-from cosim.signals.read import read_table, select_columns
+from cosim.signals.read import match_columns, read_table, select_columns
 from cosim.signals.table import Table
-from cosim.system.names import Port
+from cosim.system.names import Names, Port
 from cosim.system.system import Value
 from cosim.system.units import conversion
 from pysurr.sampling.logs import resampled
@@ -27,6 +27,8 @@ Interpolation = Literal["linear", "hold", "smooth"]
 MIN_ROWS = 12
 MAX_ROWS = 5_000_000
 _SPLINE_DEGREE = 5
+_LONGEST_DROPOUT = 10
+"""In a signal's own usual intervals: the longest run of empty cells that is not a dropout."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,11 @@ class Experiment:
     resting: np.ndarray
     """The start values of the unknowns."""
     unfed: list[str]
-    """The inputs that have no column and were given no value."""
+    """The inputs that have no column, were given no value and are not fitted."""
 
-    def notes(self, fitted: Collection[str] = ()) -> list[str]:
-        unfed = [name for name in self.unfed if name not in fitted]
-        return [f"Inputs with no column in the log keep their start values: {', '.join(unfed[:12])}."] * bool(unfed)
+    def notes(self) -> list[str]:
+        listed = ", ".join(self.unfed[:12])
+        return [f"Inputs with no column in the log keep their start values: {listed}."] * bool(listed)
 
     @property
     def step(self) -> float:
@@ -81,6 +83,12 @@ class Experiment:
             rmse(np.where(present, outputs - self.measured, 0)) / present.mean(axis=0) ** 0.5 / self.spread
         )
 
+    def contradicts(self, misfit: np.ndarray) -> np.ndarray:
+        """For each sensor, whether this misfit is most of its signal and more than noise can account for."""
+        # White noise shows in full in the differences between samples, which so bound it from above.
+        noisiest = [np.sqrt(np.mean(np.diff(each[np.isfinite(each)]) ** 2) / 2) for each in self.measured.T]
+        return np.asarray(misfit > np.clip(2 * np.array(noisiest) / self.spread, 0.5, 1.5))
+
     def table(self, outputs: np.ndarray) -> Table:
         """The sensors' signals at the log's own times."""
         columns = {port.name: column for port, column in zip(self.sensors, outputs[self.logged].T, strict=True)}
@@ -102,6 +110,11 @@ class Experiment:
     def first(self, rows: int) -> "Experiment":
         arrays = ("time", "smooth_inputs", "held_inputs", "measured", "logged")
         return replace(self, **{name: getattr(self, name)[:rows] for name in arrays})
+
+    def until_last_measurement(self) -> "Experiment":
+        """Without a last stretch in which no sensor records, where a force would be pure extrapolation."""
+        dropouts = _dropouts(np.isfinite(self.measured).any(axis=1))
+        return self.first(dropouts[-1][0]) if dropouts and dropouts[-1][1] == len(self.time) else self
 
     def with_gaps_filled(self) -> "Experiment":
         """With rows of no measurement in long intervals, so that an unknown input is free to vary there too."""
@@ -144,7 +157,8 @@ def described(port: Port) -> definition.Port:
 
 def destinations(wanted: Sequence[PathLike | None], source: Table | PathLike, fmu: PathLike) -> list[Path]:
     """Check before the work that each file can be written, and replaces neither an input nor another of them."""
-    read = [fmu] if isinstance(source, Table) else [fmu, source]
+    log = source.origin if isinstance(source, Table) else source
+    read = [fmu] if log is None else [fmu, log]
     paths = [writable(path, *read) for path in wanted if path is not None]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError(f"Two results would go to the same file ({', '.join(map(str, paths))}). Give each its own.")
@@ -152,7 +166,11 @@ def destinations(wanted: Sequence[PathLike | None], source: Table | PathLike, fm
 
 
 def read_experiment(
-    source: Table | PathLike, fmu: PathLike, values: Mapping[str, Value], unknown: Sequence[str] = ()
+    source: Table | PathLike,
+    fmu: PathLike,
+    values: Mapping[str, Value],
+    unknown: Sequence[str] = (),
+    fitted: Collection[str] = (),
 ) -> Experiment:
     """Columns are matched by name. A column of an `unknown` input is ignored."""
     names = names_of(fmu, values)
@@ -171,7 +189,8 @@ def read_experiment(
     outputs = [port for port in outputs if port.variable.is_real]
     where = "The table" if isinstance(source, Table) else str(source)
     table = _signals(source, known + outputs, where)
-    unfed = [port.name for port in known if {port.name, port.variable.name}.isdisjoint([*table.columns, *values])]
+    given = {*table.columns, *values, *fitted}
+    unfed = [port.name for port in known if given.isdisjoint([port.name, port.variable.name])]
     known, sensors = ([port for port in ports if port.name in table.columns] for ports in (known, outputs))
     if not sensors:
         listed = ", ".join(port.name for port in outputs[:12]) or "it has none"
@@ -179,7 +198,11 @@ def read_experiment(
     for port in known:
         if port.name in values:
             raise InputError(f"'{port.name}' is both a column of the log and set to a value. Leave out one of the two.")
+    if unfed:
+        _refuse_stray_columns(source, names, unfed, where)
     smooth, held = [port for port in known if _is_smooth(port)], [port for port in known if not _is_smooth(port)]
+    for port in smooth:
+        _refuse_dropouts(table, port.name, where)
     filled = {
         port.name: np.where(np.isnan(table[port.name]), resampled(table, port.name, table.time, port in held), column)
         for port in known
@@ -203,6 +226,38 @@ def read_experiment(
         unfed=unfed,
         resting=np.array([start_of(names.setups[0], port.variable)[port.element] for port in unknowns]),
     )
+
+
+def _refuse_stray_columns(source: Table | PathLike, names: Names, unfed: list[str], where: str) -> None:
+    """While an input has no column, a column that names no variable may well be that input."""
+    table = source if isinstance(source, Table) else read_table(source, keep_gaps=True)
+    variables = [port.name for _, member, variable in names for port in names.elements(member, variable)]
+    matched = set(match_columns(table, variables).values())
+    numeric = [name for name in table.names if np.asarray(table[name]).dtype.kind in "fiub"]
+    if stray := [name for name in numeric if name not in matched]:
+        raise InputError(
+            f"{where} has no column for the input '{unfed[0]}', and its column '{stray[0]}' is no variable of the FMU. "
+            f"Rename the column that holds the input, or give the input a value with --set {unfed[0]}=VALUE."
+        )
+
+
+def _refuse_dropouts(table: Table, name: str, where: str) -> None:
+    """Whatever a known input did while it went unrecorded would be put down to the force or the parameters."""
+    present = np.isfinite(table[name])
+    if (dropouts := _dropouts(present)) and np.ptp(table[name][present]):
+        first, end = dropouts[0]
+        raise InputError(
+            f"{where} has no values for the input '{name}' from t = {table.time[first]:.9g} s to "
+            f"{table.time[end - 1]:.9g} s. Fill them in, or use a part of the log that has them."
+        )
+
+
+def _dropouts(present: np.ndarray) -> list[tuple[int, int]]:
+    """The first row of each, and the row after it."""
+    rows = np.flatnonzero(present)
+    firsts, ends = np.append(0, rows + 1), np.append(rows, len(present))
+    long = ends - firsts > _LONGEST_DROPOUT * np.median(np.diff(rows))
+    return list(zip(firsts[long].tolist(), ends[long].tolist(), strict=True))
 
 
 def _is_smooth(port: Port) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cosim.errors import InputError
+from cosim.errors import InputError, RunError
 from pysurr.inverse.experiment import Experiment
 
 _NEGLIGIBLE = 1e-7
@@ -27,6 +27,17 @@ def check_count(experiment: Experiment) -> None:
         raise InputError(
             f"{_sensors(experiment)} cannot determine {len(experiment.unknowns)} unknown inputs: that takes at least "
             "as many sensors. Measure more outputs, or give the other inputs as columns."
+        )
+
+
+def check_agreement(experiment: Experiment, noise: np.ndarray) -> None:
+    """Of sensors that contradict each other the fit believes one and calls the others noise, perhaps wrongly."""
+    wrong = experiment.contradicts(noise / experiment.spread)
+    if listed := ", ".join(port.name for port, is_wrong in zip(experiment.sensors, wrong, strict=True) if is_wrong):
+        raise RunError(
+            f"No force makes the model follow every sensor, so none is reported: the best leaves most of {listed} "
+            "unexplained, and it is not noise. The fault may lie in another column. Check the parameters and each "
+            "column's sign and unit, and remove the column of any dead sensor."
         )
 
 

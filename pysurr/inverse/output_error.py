@@ -92,7 +92,8 @@ class OutputError:
         """The best fit, and those under other interpolations that the log cannot tell from it."""
         experiment, total = self._experiment, len(self._experiment.time)
         # The search needs only as much of the log as shows the model in motion.
-        seen = np.nancumsum(np.abs(experiment.measured - np.nanmedian(experiment.measured[:50], axis=0)), axis=0)
+        resting = [np.median(each[np.isfinite(each)][:50]) for each in experiment.measured.T]
+        seen = np.nancumsum(np.abs(experiment.measured - resting), axis=0)
         moving = np.argmax(seen >= min(1, 0.5 * _SEARCH_ROWS / total) * seen[-1], axis=0).max()
         first = Fit(np.zeros(0), min(total, max(_SEARCH_ROWS, int(moving))), interpolation or "linear")
         found: list[tuple[float, Fit]] = []

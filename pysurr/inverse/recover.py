@@ -89,7 +89,8 @@ def recover(
     The table goes to `output`, an HTML page to `report` (by default beside `output`), and a virtual force sensor to the
     FMU `sensor`. `epochs` and `physics_weight` are the networks'; the default method uses `seed` only to probe an FMU
     that offers nothing but co-simulation.
-    Raises `InputError` if the sensors cannot determine the force, and `RunError` if the FMU or the iteration fails.
+    Raises `InputError` if the sensors cannot determine the force, and `RunError` if the FMU or the iteration fails
+    or no force explains the log.
     """
     check_choice("method", method, Method)
     check_choice("start state", start_state, StartState)
@@ -103,7 +104,8 @@ def recover(
     files = destinations([output, report, sensor], source, model)
     if sensor is not None and Path(sensor).suffix.lower() != ".fmu":
         raise InputError(f"The virtual sensor is an FMU, so {sensor} does not fit. End the name in .fmu.")
-    experiment = read_experiment(source, model, values or {}, names).with_gaps_filled()
+    whole = read_experiment(source, model, values or {}, names)
+    experiment = whole.until_last_measurement().with_gaps_filled()
     identifiability.check_count(experiment)
     if sensor is not None:
         from pysurr.inverse.sensor import check_possible
@@ -124,6 +126,7 @@ def recover(
         with threadpool_limits(1):
             estimator = Estimator(batched, experiment, start_state)
             estimate = estimator.final(progress) if method == "smoother" else estimator.rough(progress)
+        identifiability.check_agreement(experiment, estimate.prior.noise)
         if method != "smoother":
             from pysurr.inverse.pinn import Training, train
 
@@ -131,6 +134,8 @@ def recover(
             estimate = train(batched, experiment, estimate, training, progress)
         if batched is not original:
             estimate.notes.append(stand_in.confirm(original, batched, given, estimate))
+        if experiment.logged.sum() < len(whole.time):
+            estimate.notes.append(f"No sensor records after t = {experiment.time[-1]:.9g} s, so the force ends there.")
         recovery = replace(_summarised(batched, experiment, estimate), files=files)
 
     if output is not None:
