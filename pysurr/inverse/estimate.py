@@ -12,6 +12,7 @@ from cosim.errors import RunError
 from cosim.fmu.batched.model import BatchedModel
 from cosim.progress import Progress
 from pysurr.inverse import identifiability
+from pysurr.inverse.ambiguity import Probe
 from pysurr.inverse.experiment import Experiment
 from pysurr.inverse.linearise import TERMS, Trajectory, linearise, spots, tangents
 from pysurr.inverse.search import choose_prior, with_corner
@@ -221,6 +222,16 @@ class Estimator:
                 f"The FMU chatters in {len(unsolved)} steps, as when friction sticks. The force is not determined "
                 "there, so its band is as wide as its range."
             )
+        probe = Probe(self._model, self._experiment, self._path, self._sizes)
+        probe.check_signs()
+        for index, port in enumerate(self._experiment.unknowns):
+            extent = np.abs(force[:, index]).max()
+            if (flat := probe.flat_rows(index, force[:, index], 3 * deviation[:, index] + 1e-3 * extent)).any():
+                deviation[flat, index] = np.maximum(deviation[flat, index], extent)
+                notes.append(
+                    f"In {flat.sum()} rows a change in '{port.name}' has no effect, as at a limit or in a dead zone. "
+                    "It is not determined there: its band is widened, and it may lie beyond even that."
+                )
         jacobian = self._jacobians().mean(axis=0)
         prior, freedom = self._posterior.prior, float(self._posterior.freedom.sum())
         return Estimate(force, deviation, self._path, prior, jacobian, self._sizes, freedom, notes)

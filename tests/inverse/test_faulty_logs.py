@@ -6,10 +6,10 @@ import pytest
 import cosim
 from cosim import InputError, RunError, Table
 from pysurr import calibrate, recover
-from tests.inverse.support import duffing, percent, with_columns
+from tests.inverse.support import coverage, duffing, integrate, percent, with_columns
 from tests.inverse.test_calibrate import lag_log, lag_model
 from tests.master.fmus import linear
-from tests.modelica.support import needs_modelica
+from tests.modelica.support import built, needs_modelica
 
 TIME = np.arange(200) / 10
 NOISE = np.random.default_rng(0).standard_normal((2, 200))
@@ -58,6 +58,26 @@ def test_a_steady_load_on_a_nonlinear_spring(ripple):
     x = 1 + ripple * np.sin(TIME)
     recovery = recover(Table(TIME, {"x": x}), model=duffing(), unknown="f", values={"delta": 0, "alpha": 1, "beta": 2})
     assert recovery["f"] == pytest.approx(1 + 2 * x**3, abs=1e-5)
+
+
+def lag_of(law):
+    return built(f"model Sa input Real f(start=0); output Real x(start=0,fixed=true); equation der(x)={law}-x; end Sa;")
+
+
+@needs_modelica
+def test_a_force_whose_sign_has_no_effect_is_refused():
+    with pytest.raises(InputError, match="sign of 'f'"):
+        recover(Table(TIME, {"x": 4 * (1 - np.exp(-TIME)) + 0.01 * NOISE[0]}), model=lag_of("f*f"), unknown="f")
+
+
+@needs_modelica
+def test_the_band_opens_only_where_the_model_limits_the_force():
+    force = 2 * np.sin(0.5 * TIME)
+    x = integrate(lambda t, x: np.clip(2 * np.sin(0.5 * t), -1, 1) - x, [0], TIME)[0] + 0.005 * NOISE[0]
+    recovery = recover(Table(TIME, {"x": x}), model=lag_of("max(-1,min(1,f))"), unknown="f")
+    assert coverage(recovery, "f", force) > 0.9
+    assert np.median((recovery["f_upper"] - recovery["f"])[np.abs(force) < 0.7]) < 0.1
+    assert "not determined" in recovery.notes[0]
 
 
 def test_the_file_that_a_table_came_from_is_never_overwritten(tmp_path):
