@@ -1,4 +1,5 @@
 import math
+import socket
 
 import casadi
 import numpy as np
@@ -12,6 +13,8 @@ from cosim.fmu.description import Unit
 from pysurr.bundled_files import bundled
 from pysurr.fitting.hydraulic.actuator import fit_law
 from pysurr.fitting.hydraulic.mechanism import loads
+from pysurr.fitting.hydraulic.original import original_of
+from pysurr.fitting.hydraulic.recipe import Roles
 from pysurr.fitting.recipe import recipe_from
 from pysurr.surrogates import storage
 from pysurr.surrogates.definition import Port
@@ -111,6 +114,13 @@ SHEET = {"bore": 0.05, "rod": 0.03, "closed_length": 1, "stroke": 0.5, "rated_fl
         (STROKE | {"rig": {"static_force": 1e5}}, "stalls at .* cannot move"),
         (STROKE | {"rig": {"length": 2}}, "outside the stroke"),
         (STROKE | {"rig": {"ports": {"force": "F"}}}, "Unknown output 'F'"),
+        (
+            {
+                "inputs": {"rod.pos": (0, 300), "rod.vel": (-1, 1)},
+                "rig": {"ports": {"length": "rod.vel", "speed": "rod.pos"}},
+            },
+            "cannot be converted",
+        ),
         (STROKE | {"duration": 1e6}, "must last from"),
         (STROKE | {"parameters": {"k": (0, 1)}}, "takes no parameters"),
         ({"cylinder": SHEET}, "takes no source"),
@@ -122,10 +132,51 @@ def test_bad_input_is_explained(actuator, tmp_path, options, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("change", "message"), [({"bore": 50}, "bore"), ({"pump_pressure": 160}, "in pascals")])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"bore": 50}, "bore"),
+        ({"pump_pressure": 160}, "in pascals"),
+        ({"rated_drop": 35}, "rated_drop .* in pascals"),
+        ({"rod_pressure": 50}, "rod_pressure .* in pascals"),
+        ({"oil_modulus": 1400}, "oil_modulus .* in pascals"),
+        ({"closed_length": 820}, "closed_length .* in metres"),
+        ({"spool_lag": 12}, "spool_lag .* in seconds"),
+        ({"rated_flow": 0.67}, "l/min"),
+    ],
+)
 def test_data_sheet_in_other_units_is_refused(change, message):
     with pytest.raises(InputError, match=message):
         pysurr.fit([], cylinder=SHEET | change)
+
+
+def test_ports_that_the_law_lacks_are_named():
+    fmu = linear(["u", "s", "ds", "supply"], ["F", "pressure"], A=[[-1]], B=[[1, 0, 0, 0]], C=[[1], [1]])
+    ranges = {"u": (-1, 1), "s": (0, 1)}
+    assert original_of(recipe_from(fmu, inputs=ranges), Roles()).left_out == ["supply", "pressure"]
+    with pytest.raises(InputError, match="cannot have 'pressure' too"):
+        original_of(recipe_from(fmu, inputs=ranges, outputs=["F", "pressure"]), Roles())
+
+
+def test_missed_tolerance_gets_the_laws_own_advice(actuator):
+    result = pysurr.fit(actuator, family="affine", duration=0.5, tolerance=1e-6, **STROKE)
+    *_, verdict, advice = str(result).splitlines()
+    assert verdict.startswith("Misses the tolerance")
+    assert "--family hydraulic" in advice
+
+
+def test_hardware_is_not_put_on_the_rig(tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as idle:
+        idle.bind(("127.0.0.1", 0))
+        adapter = pysurr.adapter(
+            udp=f"127.0.0.1:{idle.getsockname()[1]}",
+            commands=dict.fromkeys(["u", "s", "ds"], (-1, 1)),
+            measures={"F": None},
+            rates=dict.fromkeys(["u", "s", "ds"], 1),
+            output=tmp_path / "ram.fmu",
+        )
+        with pytest.raises(InputError, match="moves a test rig"):
+            pysurr.fit(adapter, family="hydraulic")
 
 
 def test_swapped_fmus_are_explained(actuator, mechanism):

@@ -21,7 +21,7 @@ from cosim.toml_files import validated
 from pysurr.exporters.export import export
 from pysurr.fitting.fit import Fit
 from pysurr.fitting.hydraulic.evolution import evolve_law
-from pysurr.fitting.hydraulic.laws import LAWS
+from pysurr.fitting.hydraulic.laws import LAWS, ORIGINAL_PARAMETERS
 from pysurr.fitting.hydraulic.original import original_of
 from pysurr.fitting.hydraulic.recipe import RigRecipe
 from pysurr.fitting.hydraulic.rig import Rig, Trial, sized_rig
@@ -47,6 +47,18 @@ _MOST_ROWS = 100_000
 _HOLD_ROWS = 4000
 _MOTION = (Port("travel", Unit("m")), Port("speed", Unit("m/s")))
 _DRIVE = (Port("opening"), Port("load", Unit("N")))
+_ADVICE = {
+    "hydraulic": "Check that the valve is shut at the command's start value and the length's range is the stroke. "
+    "A fast valve or a light load needs a shorter --step. The law has no leakage, relief valves or breakaway peak.",
+    "affine": "The affine law cannot ring as oil does. Use --family hydraulic, or accept this with --tolerance.",
+}
+
+
+class _RigFit(Fit):
+    def __str__(self) -> str:
+        """With advice that suits the law, in place of the general last line."""
+        text = super().__str__()
+        return text if self.passed else "\n".join([*text.splitlines()[:-1], _ADVICE[self.surrogate.family]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +92,8 @@ def fit_law(recipe: Recipe, progress: Progress = silent) -> FittedLaw:
     provenance = {
         "source": {path.name: f"SHA-256 {content_key(path)}…" for path in recipe.source} or recipe.cylinder,
         "fixed values": recipe.values,
+        ORIGINAL_PARAMETERS: original.parameters,
+        "left out": ", ".join(original.left_out),
         "family": name,
         "rig sized by": rig.sized_by,
         "start length (m)": load.length,
@@ -94,7 +108,7 @@ def fit_law(recipe: Recipe, progress: Progress = silent) -> FittedLaw:
         "sampling and fitting time (s)": round(clock.spent, 1),
         "made with": f"pysurr {version('pysurr')}",
     }
-    provenance = {key: value for key, value in provenance.items() if value != {}}
+    provenance = {key: value for key, value in provenance.items() if value not in ({}, "")}
     return FittedLaw(replace(found.surrogate, provenance=provenance), rig, clock.spent)
 
 
@@ -129,7 +143,7 @@ def fit_actuator(recipe: Recipe, fmu: Path | None, report: Path | None, progress
         export(surrogate, fmu, format=recipe.format, platforms=["host"], progress=progress)
         with replacing(report) as draft:
             draft.write_text(text, encoding="utf-8")
-    return Fit(surrogate, scores, held_out, [], fitted.seconds, fmu, report)
+    return _RigFit(surrogate, scores, held_out, [], fitted.seconds, fmu, report)
 
 
 def _response(system: System, rows: int) -> np.ndarray:

@@ -18,11 +18,12 @@ from pysurr.exporters.export import export
 from pysurr.exporters.layout import Layout
 from pysurr.exporters.modelica import modelica_block
 from pysurr.fitting.hydraulic.flat import FlatModel
-from pysurr.fitting.hydraulic.laws import LAWS, coefficients_of
+from pysurr.fitting.hydraulic.graph import graph_settings
+from pysurr.fitting.hydraulic.laws import LAWS, ORIGINAL_PARAMETERS, coefficients_of
 from pysurr.modelica.omc import quoted
 from pysurr.modelica.request import request
 from pysurr.surrogates import storage
-from pysurr.surrogates.definition import Port, Surrogate, starts
+from pysurr.surrogates.definition import Port, Surrogate, names, starts
 from pysurr.surrogates.symbolic import trace
 
 _STABLE_REACH = 1.4
@@ -61,7 +62,7 @@ def compose(
     *,
     model: str | None = None,
     library: PathLike | Iterable[PathLike] = (),
-    values: Mapping[str, float] | None = None,
+    values: Mapping[str, float | str] | None = None,
     record: Sequence[str] = (),
     duration: float = 10.0,
     name: str | None = None,
@@ -91,29 +92,43 @@ def compose(
         text_file = writable(writable(output, *read).with_name(f"{name}.mo"), *read)
     fitted = {part: law if isinstance(law, Surrogate) else storage.load(law) for part, law in laws.items()}
     components = "".join(_component(f"{part}_law", law) for part, law in fitted.items())
-    changes = [f"redeclare {part}_law {part}" for part in fitted] + [f"{key} = {text}" for key, text in wanted.values]
+    changes = {key: f"{key} = {text}" for key, text in wanted.values}
+    lengths = {part: f"{part}.s" for part in fitted}
     summary = f"{wanted.name or wanted.model} with a force law for {' and '.join(fitted)}"
 
-    def text(step: float) -> str:
+    def text(step: float, recorded: Iterable[str]) -> str:
         return _MACHINE.format(
             name=name,
             description=quoted(f"{summary} [solver=rk4 step={step!r}]"),
             components=textwrap.indent(components, "  "),
-            outputs="".join(f"  output Real {output_name(variable)} = {variable};\n" for variable in record),
+            outputs="".join(f"  output Real {output_name(variable)} = {variable};\n" for variable in recorded),
             model=wanted.model,
-            changes=", ".join(changes),
+            changes=", ".join([*(f"redeclare {part}_law {part}" for part in fitted), *changes.values()]),
             duration=float(duration),
             step=step,
         )
 
     longest = min(law.step for law in fitted.values())
     with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        (file := Path(scratch, f"{name}.mo")).write_text(text(longest), encoding="utf-8")
+        (file := Path(scratch, f"{name}.mo")).write_text(
+            text(longest, dict.fromkeys([*record, *lengths.values()])), encoding="utf-8"
+        )
         libraries = [wanted.source, *wanted.libraries, *wanted.search_path[:-1]]
-        surrogate = FlatModel(file, model=name, library=libraries, progress=progress).surrogate(step=longest)
+        flat = FlatModel(file, model=name, library=libraries, progress=progress)
+    surrogate = flat.surrogate(step=longest)
+    fixed = {
+        port.name: _fitted_value(port, fitted, port.name in changes)
+        for port in surrogate.parameters
+        if port.minimum == port.maximum == port.start and flat.description.variables[port.name].is_real
+    }
+    if any(fixed.get(port.name, port.start) != port.start for port in surrogate.parameters):
+        surrogate = flat.surrogate(fixed, longest)
+    changes |= {key: f"{key}(min = {value!r}, max = {value!r}) = {value!r}" for key, value in fixed.items()}
+    _check_strokes(surrogate, fitted)
+    surrogate = _without_outputs(surrogate, [output_name(each) for each in lengths.values() if each not in record])
     step = longest / max(1, math.ceil(longest * _fastest_rate(surrogate) / _STABLE_REACH))
     provenance = {"machine": wanted.model} | {part: law.provenance for part, law in fitted.items()}
-    machine = Machine(replace(surrogate, step=step, description=summary, provenance=provenance), text(step))
+    machine = Machine(replace(surrogate, step=step, description=summary, provenance=provenance), text(step, record))
     if output is not None:
         export(machine.surrogate, output, platforms=["host"], progress=progress)
         with replacing(text_file) as draft:
@@ -142,6 +157,42 @@ def _component(name: str, law: Surrogate) -> str:
         envelope={},
     )
     return _COMPONENT.format(name=name, block=textwrap.indent(modelica_block(Layout(plain), "Law"), "  "))
+
+
+def _fitted_value(port: Port, laws: Mapping[str, Surrogate], given: bool) -> float:
+    """Of a parameter that only reached the replaced actuators: what their originals' parameter of that name was."""
+    known = {part: law.provenance.get(ORIGINAL_PARAMETERS, {}).get(port.name) for part, law in laws.items()}
+    known = {part: value for part, value in known.items() if value is not None}
+    found = {*known.values(), *([port.start] if given or not known else [])}
+    if len(found) > 1:
+        listed = " and ".join(f"{value:g} in '{part}'" for part, value in known.items())
+        raise InputError(
+            f"The laws were fitted with {port.name} at {listed}, so the machine cannot have "
+            f"{f'{port.name} = {port.start:g}' if given else 'one value of it'}. Fit them with --set {port.name}=VALUE."
+        )
+    return float(found.pop())
+
+
+def _check_strokes(surrogate: Surrogate, laws: Mapping[str, Surrogate]) -> None:
+    traced = trace(surrogate)
+    outputs = casadi.Function("outputs", [traced.x, traced.v], [traced.outputs])
+    values = outputs(traced.default_start, starts(surrogate.inputs + surrogate.parameters)).full().ravel()
+    at_start = dict(zip(names(surrogate.outputs), values, strict=True))
+    for part, law in laws.items():
+        length, (low, high) = at_start[output_name(f"{part}.s")], law.arrays["ends"].ravel()
+        if abs(length - (low + high) / 2) > 0.501 * (high - low):
+            raise InputError(
+                f"'{part}' starts {length:.4g} m long, outside the stroke of {low:g} to {high:g} m that {law.name} was "
+                "fitted for. Check that each law is in its place, and that its length is measured from pin to pin."
+            )
+
+
+def _without_outputs(surrogate: Surrogate, unwanted: Sequence[str]) -> Surrogate:
+    traced = trace(surrogate)
+    kept = [at for at, port in enumerate(surrogate.outputs) if port.name not in unwanted]
+    columns = {name: getattr(traced, name) for name in surrogate.settings} | {"outputs": traced.outputs[kept]}
+    outputs = tuple(surrogate.outputs[at] for at in kept)
+    return replace(surrogate, settings=graph_settings(traced.x, traced.v, **columns), outputs=outputs)
 
 
 def _fastest_rate(surrogate: Surrogate) -> float:

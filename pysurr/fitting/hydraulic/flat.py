@@ -93,6 +93,10 @@ class FlatModel:
             port if used else replace(port, minimum=port.start, maximum=port.start)
             for port, used in zip(parameters, reached, strict=True)
         ]
+        # Other importers need not heed those limits, so another value also makes the start NaN, which the FMU refuses.
+        for port, used in zip(parameters, reached, strict=True):
+            if not used:
+                start[0] += casadi.sqrt(-casadi.fabs(given[port.name] - port.start))
         surrogate = Surrogate(
             family="graph",
             arrays={},

@@ -10,6 +10,9 @@ from cosim.fmu.description import Unit
 from pysurr.fitting.hydraulic.rig import Rig, Trial
 from pysurr.surrogates.definition import Port, Surrogate, family
 
+ORIGINAL_PARAMETERS = "original's parameters"
+"""In a law's provenance."""
+
 
 @dataclass(frozen=True)
 class Search:

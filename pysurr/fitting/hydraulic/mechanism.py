@@ -13,7 +13,7 @@ from cosim.fmu.description import Description, Variable
 from cosim.hil.devices import refuse_adapters
 from cosim.master.run import run
 from cosim.system.system import System, Value
-from pysurr.fitting.hydraulic.original import in_si
+from pysurr.fitting.hydraulic.original import in_si, si_factor
 
 _NUDGE, _GLIDE = 0.01, 0.2
 """Seconds of pushing: for accelerations at the start pose, and for how they change along the way."""
@@ -40,8 +40,8 @@ def loads(
     refuse_adapters([fmu])
     description = describe(fmu)
     pairs = _axes(description, axes or {})
-    newtons = np.array([in_si(force, "N") or 1 for force, _ in pairs])
-    metres = np.array([in_si(length, "m") or 1 for _, length in pairs])
+    newtons = np.array([si_factor(force, "N") for force, _ in pairs])
+    metres = np.array([si_factor(length, "m") for _, length in pairs])
     recorded = [length.name for _, length in pairs]
 
     def lengths(forces: np.ndarray, duration: float) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from cosim.errors import InputError, RunError, unknown_name
 from cosim.fmu.describe import describe
 from cosim.fmu.description import Description, Unit, Variable
+from cosim.hil.devices import refuse_adapters
 from cosim.master.run import run
 from cosim.system.signals import Ramp
 from cosim.system.system import System, Value
@@ -37,6 +38,18 @@ def in_si(variable: Variable | Port, unit: str) -> float | None:
         return None
 
 
+def si_factor(variable: Variable | Port, unit: str) -> float:
+    """As `in_si`, for a variable that must measure what `unit` does. One without a unit counts as SI."""
+    if not variable.unit or variable.unit.name in ("", "1"):
+        return 1.0
+    if factor := in_si(variable, unit):
+        return factor
+    raise InputError(
+        f"'{variable.name}' is in {variable.unit.name}, which cannot be converted to {unit}. Check which port is "
+        "which, or export the FMU with that unit defined."
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Original:
     """Methods take and give SI units, and the command as an opening from -1 to 1 that extends when positive."""
@@ -52,11 +65,15 @@ class Original:
     start_force: Port | None
     command_range: tuple[float, float]
     length_range: tuple[float, float]
+    parameters: dict[str, float]
+    """The real top-level ones, at the values that the law is fitted for."""
+    left_out: list[str]
+    """The inputs and outputs that the law lacks."""
     polarity: float = 1.0
 
     def si(self, role: str) -> float:
         port = getattr(self, role)
-        return (port and in_si(port, _ROLES[role][1])) or 1.0
+        return si_factor(port, _ROLES[role][1]) if port else 1.0
 
     @property
     def ends(self) -> np.ndarray:
@@ -117,6 +134,7 @@ def original_of(recipe: Recipe, roles: Roles) -> Original:
     if not recipe.cylinder:
         if not recipe.of_fmu:
             raise InputError(f"The {recipe.family} family needs an actuator FMU, or a recipe with a [cylinder] table.")
+        refuse_adapters(recipe.source)
         return _of_fmu(describe(recipe.source[0]), recipe.values, recipe.inputs, list(recipe.outputs), roles)
     if recipe.source or recipe.values:
         raise InputError("A recipe with a [cylinder] table takes no source and no values. Remove those, or the table.")
@@ -126,7 +144,8 @@ def original_of(recipe: Recipe, roles: Roles) -> Original:
         "s": (data.closed_length, data.closed_length + data.stroke),
     }
     values = data.values() | {"s": data.closed_length + data.stroke / 2, "F0": 0.0}
-    return replace(_of_fmu(describe(build("crane_lift")), values, ranges | recipe.inputs, [], roles), name="cylinder")
+    bench = _of_fmu(describe(build("crane_lift")), values, ranges | recipe.inputs, list(recipe.outputs), roles)
+    return replace(bench, name="cylinder", parameters={}, left_out=[])
 
 
 def _of_fmu(
@@ -139,7 +158,7 @@ def _of_fmu(
     where = description.path.name
     free = {
         causality: {
-            each.name: each for each in description.with_causality(causality) if each.is_real and not each.alias_of
+            each.name: each for each in description.with_causality(causality) if _is_number(each) and not each.alias_of
         }
         for causality in ("input", "output")
     }
@@ -173,6 +192,12 @@ def _of_fmu(
             f'as {missing[0]} = "NAME" under [rig.ports].'
         )
 
+    taken = {variable.name for variable in found.values()}
+    if further := [name for name in (*ranges, *outputs) if name not in taken]:
+        raise InputError(
+            f"A hydraulic law has only a command, a length, a speed and a force, so it cannot have '{further[0]}' too. "
+            "Leave that out, and fix a further input with --set."
+        )
     ports = {role: Port.of(variable) for role, variable in found.items()}
     for role, port in ports.items():
         if port.name in values:
@@ -188,8 +213,22 @@ def _of_fmu(
         start_force=ports.pop("start_force", None),
         command_range=limits["command"],
         length_range=limits["length"],
+        parameters={
+            each.name: _number(each.name, values.get(each.name, Port.of(each).start))
+            for each in description.with_causality("parameter")
+            if _is_number(each) and each.name.isidentifier()
+        },
+        left_out=[
+            each.name
+            for each in description.with_causality("input", "output")
+            if each.name not in taken and not each.alias_of
+        ],
         **ports,  # type: ignore[arg-type]
     )
+
+
+def _is_number(variable: Variable) -> bool:
+    return variable.is_real and not variable.dimensions
 
 
 def _number(name: str, value: Value) -> float:

@@ -1,5 +1,6 @@
 """The tables [rig] and [cylinder] of a recipe, in SI units."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -8,6 +9,17 @@ from pydantic import BaseModel, Field, model_validator
 from pysurr.fitting.recipe import Finite, Positive
 
 NotNegative = Annotated[Finite, Field(ge=0)]
+# Data sheets use mm, bar, MPa and ms, and most such figures would pass for a very odd cylinder.
+_PLAUSIBLE = {
+    "closed_length": (0, 60, "metres"),
+    "hose_bore": (0, 0.5, "metres"),
+    "hose_length": (0, 200, "metres"),
+    "rated_drop": (1e4, 1e9, "pascals"),
+    "rod_pressure": (1e4, 1e9, "pascals"),
+    "oil_modulus": (1e7, 1e11, "pascals"),
+    "spool_lag": (0, 1, "seconds"),
+}
+_FASTEST_PISTON = 50.0
 
 
 class Roles(BaseModel, extra="forbid"):
@@ -62,6 +74,11 @@ class Cylinder(BaseModel, extra="forbid"):
             raise ValueError("the rod must be thinner than the bore. Give both diameters in metres.")
         if self.pump_pressure < self.tank_pressure + 1e5:
             raise ValueError("pump_pressure must be at least 1e5 above tank_pressure. Give pressures in pascals.")
+        for key, (low, high, unit) in _PLAUSIBLE.items():
+            if (value := getattr(self, key)) is not None and value and not low <= value <= high:
+                raise ValueError(f"{key} = {value:g} is not between {low:g} and {high:g}. Give it in {unit}.")
+        if (speed := self.rated_flow / (math.pi / 4 * self.bore**2)) > _FASTEST_PISTON:
+            raise ValueError(f"rated_flow would move the piston at {speed:.3g} m/s. Give it in m³/s: l/min / 60000.")
         return self
 
     def values(self) -> dict[str, float]:

@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from fmpy import simulate_fmu
+
+import cosim
+from cosim import InputError
+from pysurr.exporters.export import export
+from pysurr.fitting.hydraulic.compose import compose
+from pysurr.fitting.hydraulic.laws import ORIGINAL_PARAMETERS
+from tests.modelica.support import needs_modelica
+from tests.surrogates.cases.hydraulic import law
+
+pytestmark = needs_modelica
+
+
+def frictionless(ends=(0.3, 1.8)):
+    plain = law("hydraulic")
+    arrays = plain.arrays | {"ends": np.array(ends)}
+    return replace(plain, arrays=arrays, provenance={ORIGINAL_PARAMETERS: {"friction": 0.0}})
+
+
+def test_machine_has_only_the_friction_that_its_laws_were_fitted_for(cli, tmp_path):
+    fitted, fmu = export(frictionless(), tmp_path / "law.fmu", platforms=["host"]), tmp_path / "fast.fmu"
+    cli("compose", "crane", "--law", f"lift={fitted}", "--law", f"tilt={fitted}", "--record", "lift.s", "-o", fmu)
+    outputs = {each.name for each in cosim.describe(fmu).with_causality("output")}
+    assert {"z_lift", "lift_s"} <= outputs
+    assert "tilt_s" not in outputs
+    assert cosim.run(fmu, stop=0.01, values={"friction": 0})["lift_s"] == pytest.approx(0.93595, abs=1e-4)
+    with pytest.raises(InputError, match="friction"):
+        cosim.run(fmu, values={"friction": 1})
+    assert np.isfinite(simulate_fmu(fmu, stop_time=0.01)["z_lift"]).all()
+    with pytest.raises(Exception, match="failed with status"):
+        simulate_fmu(fmu, stop_time=0.01, start_values={"friction": 1})
+    assert "friction(min = 0.0, max = 0.0) = 0.0" in (tmp_path / "crane_surrogate.mo").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("ends", "values", "message"),
+    [((0.3, 1.8), {"friction": 1}, "fitted with friction at 0"), ((0.8, 1.3), {}, "'tilt' starts 1.374 m long")],
+)
+def test_laws_for_another_machine_are_refused(ends, values, message):
+    with pytest.raises(InputError, match=message):
+        compose("crane", dict.fromkeys(["lift", "tilt"], frictionless(ends)), values=values)
