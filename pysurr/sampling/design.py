@@ -133,13 +133,15 @@ class Sampler:
         return Experiment(timing.step, inputs, self._values(stream, index))
 
     def _values(self, stream: str, index: int) -> dict[str, float]:
-        """Points of an additive sequence, which fill the box evenly however many are taken, and reach its faces."""
+        """Points of an additive sequence, which fill the box evenly however many are taken."""
         varied = self.plant.varied
         ratio = 2.0
         for _ in range(30):
             ratio = (1 + ratio) ** (1 / (len(varied) + 1))
         first = np.random.default_rng([self.seed, _STREAMS[stream]]).random(len(varied))
-        shares = np.clip(1.1 * ((first + index / ratio ** np.arange(1, len(varied) + 1)) % 1) - 0.05, 0, 1)
+        shares = (first + index / ratio ** np.arange(1, len(varied) + 1)) % 1
+        if stream == "training":  # on a face, a held-out run could repeat a training run
+            shares = np.clip(1.1 * shares - 0.05, 0, 1)
         return {
             name: float(min(low + share * (high - low), high))
             for share, (name, (low, high)) in zip(shares, varied.items(), strict=True)

@@ -50,7 +50,7 @@ def command(
     ] = None,
     tolerance: Annotated[
         float | None,
-        Option(metavar="PERCENT", rich_help_panel=_SEARCH, help="Stop at the smallest surrogate with this NRMSE."),
+        Option(metavar="PERCENT", rich_help_panel=_SEARCH, help="Stop at a small surrogate safely within this NRMSE."),
     ] = None,
     budget: Annotated[
         float | None, Option(metavar="SECONDS", rich_help_panel=_SEARCH, help="Time for the whole fit (300).")
