@@ -1,6 +1,7 @@
 """One instance of an FMU in this process, for FMI 1, 2 and 3."""
 
 import ctypes
+import itertools
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,7 +18,11 @@ from cosim.fmu.narrow import C_TYPES, Narrow, get_narrow, set_narrow
 from cosim.fmu.values import Texts
 from cosim.native.language import WARNING, function_address
 
+MAX_FRESH_OPENMODELICA_INSTANCES = 400
+"""Each uses up one of a process's 1,024 thread keys for good. Beyond this many, instances are reset and reused."""
+
 _LAST_SUCCESSFUL_TIME = 2
+_openmodelica_instances = itertools.count()
 
 
 class Instance(Member):
@@ -35,7 +40,7 @@ class Instance(Member):
         assert interface is not None
         self.interface: Interface = interface
         self.handle = 0
-        self._initialised = False
+        self._initialised = self._reusable = False
         self._library = library.borrow(description, interface)
 
     @property
@@ -76,7 +81,10 @@ class Instance(Member):
                 self.write(variable, values)
 
     def enter_initialisation(self, start: float, stop: float | None) -> None:
-        self.handle = self._instantiate(self.setup.label.encode(), self.setup.description.token.encode())
+        description, parked = self.setup.description, self._library.parked.pop(bool(self.setup.solver), 0)
+        self.handle = parked or self._instantiate(self.setup.label.encode(), description.token.encode())
+        if description.from_openmodelica and description.fmi == 2:
+            self._reusable = next(_openmodelica_instances) > MAX_FRESH_OPENMODELICA_INSTANCES
         if not self.handle:
             raise RunError(f"'{self.setup.label}' could not be instantiated.")
         self._configure()
@@ -136,8 +144,12 @@ class Instance(Member):
         try:
             if healthy and self._initialised:
                 self.call(self.terminate_name)
+                if self._reusable:
+                    self.call("Reset")
+                    self._library.parked[bool(self.setup.solver)], self.handle = self.handle, 0
         finally:
-            self.function(self.free_name)(c_void_p(self.handle))
+            if self.handle:
+                self.function(self.free_name)(c_void_p(self.handle))
             self.handle = 0
         self._library.in_use = not healthy or self.interface.single_instance
 

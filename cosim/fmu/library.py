@@ -32,13 +32,15 @@ _STARTUP_BYTES = 1
 class Library:
     def __init__(self, description: Description, interface: Interface) -> None:
         """Unpack a copy. No code of the FMU runs before `functions` is used."""
-        self.folder = Path(tempfile.mkdtemp(dir=_scratch()))
+        self.folder = Path(tempfile.mkdtemp(dir=scratch()))
         unpack(description, self.folder)
         self._path = library_path(description, interface.identifier, self.folder)
         self._description = description
         self._functions: ctypes.CDLL | None = None
         self._loads = 0
         self.in_use = False
+        self.parked: dict[bool, int] = {}
+        """An instance that was reset instead of freed, by whether it is for Model Exchange."""
 
     @property
     def functions(self) -> ctypes.CDLL:
@@ -91,7 +93,7 @@ _lock = threading.Lock()
 
 
 @cache
-def _scratch() -> str:
+def scratch() -> str:
     folder = tempfile.mkdtemp(prefix="pysurr-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder

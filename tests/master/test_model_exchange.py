@@ -131,6 +131,8 @@ def test_an_openmodelica_fmu_runs_more_than_a_thousand_times_in_a_worker_and_in_
         with cosim.Simulation(ramp, values=values, step=1) as simulation:
             simulation.step()
             assert simulation["out"] == values.get("ramp.height", 1)
+    with cosim.Simulation(gemseo_fmu("add"), values={"u1": 2, "u2": 3}) as simulation:
+        assert simulation["y"] == 5
 
 
 @needs_modelica
