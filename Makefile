@@ -16,6 +16,11 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The peers are not in the lock. Ecos also needs Debian's libtbb12.
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	for name in master surrogate_step build files fit recover hydraulics realtime; do $(BIN)/python benchmarks/$$name.py || exit; done
+
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.lock

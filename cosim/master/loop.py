@@ -31,6 +31,8 @@ class Op(ctypes.Structure):
     size: int
     gain: float
     offset: float
+    followers: int
+    """How many of the next operations have the same kind and period, so that one tight loop can take them all."""
 
 
 @struct
@@ -105,38 +107,67 @@ def step_times(run: Run, ticks: int) -> tuple[float, float]:
 
 
 @compiled
+def _calls(address: int, last: int, lane: int) -> tuple[int, int]:
+    """Make calls until one has something to report. Returns that one's address, or `last`, and its status."""
+    while address < last:
+        op = op_at(address)
+        ints(lane)[0] = op.member
+        status = call(op.function, op.context, op.source, op.count, op.cells, op.size)
+        if status:
+            return address, status
+        address += OP_BYTES
+    return last, OK
+
+
+@compiled
+def _steps(address: int, last: int, lane: int, time: float, step: float, end: float) -> tuple[int, int]:
+    """The same for steps."""
+    while address < last:
+        op = op_at(address)
+        ints(lane)[0] = op.member
+        out = op.cells
+        status = call(op.function, op.context, time, step, op.count, out, out + 8, out + 16, out + 24, end)
+        if status | outcome_at(out).ends_run:
+            return address, status
+        address += OP_BYTES
+    return last, OK
+
+
+@compiled
 def execute_range(run: Run, address: int, last: int, lane: int, step: float, end: float) -> int:
     """Carry out operations until one fails, noting in `lane` which member is at work."""
     while address < last:
         op = op_at(address)
-        address += OP_BYTES
+        streak_end = min(last, address + OP_BYTES * (1 + op.followers))
         if op.period and run.tick % op.period and run.tick < run.stop_tick:
+            address = streak_end
             continue
         if op.kind == CALL:
-            ints(lane)[0] = op.member
-            status = call(op.function, op.context, op.source, op.count, op.cells, op.size)
+            address, status = _calls(address, streak_end, lane)
         elif op.kind == STEP:
-            ints(lane)[0] = op.member
             own_step, own_end = step_times(run, op.period) if op.period else (step, end)
-            out = op.cells
-            status = call(
-                op.function, op.context, run.time, own_step, op.count, out, out + 8, out + 16, out + 24, own_end
-            )
-            if status == DISCARD and op.source:
-                call(op.source, op.context, _TERMINATED, out + 8)
-            if outcome_at(out).ends_run and status <= DISCARD:
-                run.ending_op, status = address - OP_BYTES, OK
+            address, status = _steps(address, streak_end, lane, run.time, own_step, own_end)
         else:
             if op.kind == COPY:
                 ints(op.cells)[0] = ints(op.source)[0]
             else:
                 value = floats(op.source)[0] if op.kind == SCALE else float(ints(op.source)[0])
                 floats(op.cells)[0] = op.gain * value + op.offset
+            address += OP_BYTES
             continue
+        if address == streak_end:
+            continue
+        op = op_at(address)
+        if op.kind == STEP:
+            if status == DISCARD and op.source:
+                call(op.source, op.context, _TERMINATED, op.cells + 8)
+            if outcome_at(op.cells).ends_run and status <= DISCARD:
+                run.ending_op, status = address, OK
         if status > WARNING or status < OK:
             if not run.failed_op:
-                run.failed_op, run.failed_status = address - OP_BYTES, status
+                run.failed_op, run.failed_status = address, status
             return FAILED
+        address += OP_BYTES
     return OK
 
 

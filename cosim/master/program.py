@@ -49,6 +49,9 @@ class Program:
         """The connections of each algebraic loop, by its context."""
 
     def block(self, ops: Sequence[Op]) -> int:
+        for _, alike in itertools.groupby(ops, key=lambda op: (op.kind, op.period)):
+            for followers, op in enumerate(reversed(list(alike))):
+                op.followers = followers
         words = np.frombuffer(bytearray(WORD) + b"".join(map(bytes, ops)), "i8")
         address = self.memory.keep(words)
         words[0] = address + WORD + OP_BYTES * len(ops)

@@ -133,9 +133,10 @@ def _rescue(table: Table) -> str:
 
 
 def _stream(supervisor: Supervisor, system: System, output: Path, progress: Progress, live: Live | None) -> Table:
-    from cosim.signals.write import TableWriter, check_table_path
+    from cosim.signals.write import TableWriter, check_table_path, load_writer
 
     check_table_path(output)
+    load_writer(output)  # while the worker starts
     layout = supervisor.plan(system)
     last, rows = _no_rows(layout), 0
     with contextlib.ExitStack() as open_file:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,11 @@ def check_table_path(path: PathLike) -> None:
     file = Path(path)
     if file.suffix.lower() not in (".csv", ".parquet") and not (file.is_char_device() or file.is_fifo()):
         raise InputError(f"Cannot tell the format of {path} from its name. End it in .csv or .parquet.")
+
+
+def load_writer(path: PathLike) -> None:
+    """Import the library that writes this file now, for a caller who would otherwise wait idle."""
+    import_module("pyarrow.parquet" if Path(path).suffix.lower() == ".parquet" else "polars")
 
 
 def write_table(table: Table, path: PathLike) -> None:
