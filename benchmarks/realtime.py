@@ -1,12 +1,14 @@
 """How well a hybrid test keeps its deadlines. Run it on an idle machine: python benchmarks/realtime.py
 
 The bicycle's surrogate runs against the virtual rig over UDP at 0.5 ms, and without a rig at 20 µs. A bare spin loop
-shows what the machine itself misses. It runs just before, since beside the test it would take the rig's core.
+shows what the machine itself misses. It runs just before, since beside the test it would take the rig's core: once
+alone, and once with a twin, since the master and the rig also leave the system no free core of two.
 """
 
 import argparse
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cosim
@@ -59,7 +61,11 @@ def main():
             row(name, period, seconds, timing.overruns / timing.steps, timing)
 
         long, short = options.seconds, options.seconds / 6
-        row("bare spin loop", hil.STEP, long, bare_loop(hil.STEP, long))
+        row("bare spin loop", hil.STEP, long / 3, bare_loop(hil.STEP, long / 3))
+        with ProcessPoolExecutor(2) as pool:
+            shares = list(pool.map(bare_loop, [hil.STEP] * 2, [long / 3] * 2))
+        # A frame is late if either the master or the rig is held up.
+        row("two bare spin loops, together", hil.STEP, long / 3, sum(shares))
         with rig(shock) as virtual:
             fmu = adapter(folder / "hil_rig.toml", udp=virtual.address, output=Path(scratch) / "adapter.fmu")
             measure("native surrogate, adapter and rig", native, fmu, hil.STEP, long)

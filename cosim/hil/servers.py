@@ -20,6 +20,7 @@ from cosim.hil.runtime import wire
 
 MAX_MESSAGE_VALUES = 1 << 20
 POLL_SECONDS = 0.02
+SPIN_SECONDS = 0.002
 LAST_WORDS_SECONDS = 10.0
 _GET_BLOCK = {7: 0, 8: 1, 9: 2, wire.GET_FORCE: 3, 11: 4}
 _STIFFNESS, _DAMPING_AND_MASS = (12, 13), (14, 15)
@@ -122,6 +123,7 @@ class Udp(Framed):
 
     def _send(self, frame: bytes, receiver: Any) -> None:
         self._socket.sendto(frame, receiver)
+        wire.spin_until_readable(self._socket, SPIN_SECONDS)
 
 
 class Serial(Framed):

@@ -60,6 +60,7 @@ def run(
     Raises `InputError` before anything runs, or `RunFailed`; after that or Ctrl-C the file has the rows so far.
     """
     with Supervisor.hired() as supervisor:  # first, so that the worker starts while the files are read
+        supervisor.eager = live is not None
         times = {"start": start, "stop": stop, "step": step, "interval": interval}
         system = assemble(source, input, values, record=record, **times, **settings)
         read = [*system.files, *([] if isinstance(source, System) else [source])]

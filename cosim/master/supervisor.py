@@ -24,8 +24,8 @@ from cosim.signals.table import Table
 from cosim.system.system import System
 
 POLL_SECONDS = 0.01
-PACED_POLL_SECONDS = 0.1
-"""Each look takes a core from the loop or the rig."""
+PACED_POLL_SECONDS, PACED_DELIVERY_SECONDS = 0.2, 2.0
+"""Each look takes a core from the loop or the rig, and collecting rows takes it for longer than a step may have."""
 STALL_SECONDS = 1.0
 """While a rig is moving, a run that stands still for this long, beyond its own waits, counts as hung."""
 
@@ -43,6 +43,8 @@ class Supervisor:
         self._calls = ThreadPoolExecutor(1)
         self._reusable = True
         self._logbook: Logbook | None = None
+        self.eager = False
+        """Whether someone is watching the rows of a real-time run as they come."""
 
     @staticmethod
     @contextlib.contextmanager
@@ -143,12 +145,15 @@ class Supervisor:
         """Returns the seconds without progress if the worker hangs, or else 0."""
         board, layout = self._board, self._layout
         span = (layout.stop or 0) - layout.start
-        place, since, busy = None, 0.0, False
+        place, since, busy, delivered = None, 0.0, False, 0.0
         poll = PACED_POLL_SECONDS if layout.paced else POLL_SECONDS
         stall = STALL_SECONDS + layout.longest_wait + sum(config["timeout"] for config in layout.rigs)
         while not wait([call], 0 if busy else poll).done and not interrupted.is_set():
-            busy = self._deliver(deliver) > board.capacity(layout.width) // 4
-            progress("Running", (board.header.time - layout.start) / span if span else None)
+            busy = board.header.rows_written - board.header.rows_taken > board.capacity(layout.width) // 8
+            if busy or self.eager or not layout.paced or time.monotonic() - delivered > PACED_DELIVERY_SECONDS:
+                self._deliver(deliver)
+                progress("Running", (board.header.time - layout.start) / span if span else None)
+                delivered = time.monotonic()
             now = board.header.time, board.lanes.tobytes()
             moving = self._moving_rigs()
             limit = stall if moving else timeout
@@ -158,7 +163,7 @@ class Supervisor:
                 return limit
         return 0.0
 
-    def _deliver(self, deliver: Callable[[Table], None]) -> int:
+    def _deliver(self, deliver: Callable[[Table], None]) -> None:
         cells = self._board.take(self._layout.width)
         if any(variable.type == "String" for variable in self._layout.columns.values()):
             with (self._process.scratch / TEXTS_FILE).open("rb") as file:
@@ -169,7 +174,6 @@ class Supervisor:
                         self._texts_read += len(line)
         if cells.size:
             deliver(self._layout.table(cells, self._texts))
-        return int(cells.shape[1])
 
     def _when(self) -> str:
         return f"t = {self._board.header.time:.9g} s"

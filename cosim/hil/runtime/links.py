@@ -15,6 +15,7 @@ from typing import Any
 
 from . import wire
 
+SPIN_SECONDS = 500e-6
 STOP_COPIES, STOP_WAIT_SECONDS = 10, 0.02
 """A stop frame may be lost like any other, so it is repeated until the rig answers it."""
 CONNECT_SECONDS = 5.0
@@ -119,6 +120,7 @@ class Udp(Framed):
         self._socket.send(frame)
 
     def _receive(self, seconds: float) -> bytes | None:
+        wire.spin_until_readable(self._socket, min(seconds, SPIN_SECONDS))
         if seconds != self._wait:
             self._socket.settimeout(seconds)
             self._wait = seconds

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import select
 import socket
 import struct
 import zlib
 from collections.abc import Iterator
+from time import perf_counter
 
 STEP, STOP = 1, 2
 HEADER = struct.Struct("<IId")
@@ -77,3 +80,11 @@ class Envelopes:
                 self.damaged += 1
                 following = pending.find(self._sync, 1)
                 del pending[: following if following > 0 else -1]
+
+
+def spin_until_readable(connection: socket.socket, seconds: float) -> None:
+    """Stay awake for a packet that is about to come, since waking a core takes longer than a frame's round trip."""
+    deadline, watched = perf_counter() + seconds, [connection]
+    while not select.select(watched, (), (), 0)[0] and perf_counter() < deadline:
+        if hasattr(os, "sched_yield"):
+            os.sched_yield()  # the sender may be waiting for this very core
