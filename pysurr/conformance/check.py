@@ -21,6 +21,7 @@ from cosim.fmu.archive import Archive, unpack
 from cosim.fmu.describe import describe, is_true
 from cosim.fmu.description import Description
 from cosim.hil.devices import refuse_adapters
+from cosim.process import usable_cores
 from cosim.progress import Progress, silent
 from pysurr.conformance.against import compare_ports, compare_responses, run_in_master
 from pysurr.conformance.c_host import run_in_c_host
@@ -135,7 +136,7 @@ def _findings(
 
     progress(activity, 0.0)
     plain, findings = attempt("run"), []
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         for finding in pool.map(lambda name: plain if name == "run" else unless_skipped(name), probes):
             findings.append(finding)

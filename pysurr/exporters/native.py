@@ -1,7 +1,6 @@
 """The files of a native FMU: C sources, and binaries that need only the system's C library."""
 
 import hashlib
-import os
 import struct
 import tempfile
 import uuid
@@ -13,6 +12,7 @@ from pathlib import Path
 from cosim.errors import InputError, unknown_name
 from cosim.files import cache_folder, replacing
 from cosim.fmu.toolchain import PLATFORMS, Platform, compile_library, host_platform
+from cosim.process import usable_cores
 from cosim.progress import Progress
 from pysurr.exporters.c_model import model_header
 from pysurr.exporters.layout import Layout
@@ -59,7 +59,7 @@ def native_files(
     digest.update(repr((_FLAGS, version("ziglang"))).encode())
 
     binaries: dict[Platform, bytes] = {}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         builds = pool.map(lambda platform: _binary(sources, fmi, platform, digest.hexdigest()[:32]), platforms)
         for platform in platforms:
             progress("Compiling the surrogate", len(binaries) / len(platforms))

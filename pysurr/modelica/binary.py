@@ -5,7 +5,6 @@ with every solver in it, and each model adds only its own equations.
 """
 
 import hashlib
-import os
 import re
 import shutil
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from cosim.files import cache_folder, replacing
 from cosim.fmu.toolchain import PLATFORMS, run_zig
+from cosim.process import usable_cores
 from cosim.progress import Progress
 from pysurr.locking import exclusively
 from pysurr.modelica.external import ExternalCode
@@ -128,5 +128,5 @@ def _compile(folder: Path, jobs: Sequence[tuple[str, str]], flags: Sequence[str]
         run_zig(folder, "cc", *_FLAGS, *flags, optimisation, "-c", name, "-o", f"{name}.o")
         return f"{name}.o"
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(one, jobs))

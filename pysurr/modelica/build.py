@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 import re
 import shutil
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from cosim.errors import InputError
 from cosim.files import PathLike, cache_folder, replacing, writable
+from cosim.process import usable_cores
 from cosim.progress import Progress, silent
 from pysurr.locking import exclusively
 from pysurr.modelica import binary, packaging, reference
@@ -61,7 +61,7 @@ def build_all(output: PathLike = "fmus", *, progress: Progress = silent) -> list
     find(progress)
     activity = f"Building {len(paths)} models"
     progress(activity, 0.0)
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         for count, job in enumerate(as_completed(pool.submit(build, path.stem, output=path) for path in paths), 1):
             job.result()

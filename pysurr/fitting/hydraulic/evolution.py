@@ -1,6 +1,5 @@
 """Finds a law's coefficients by CMA-ES, from the rig's travel and speed alone."""
 
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import Any
 import casadi
 import numpy as np
 
+from cosim.process import usable_cores
 from cosim.progress import Progress
 from pysurr.fitting.hydraulic.laws import LAWS, Search, coefficients_of, law_surrogate, tamed
 from pysurr.fitting.hydraulic.rig import Rig, Trial, acceleration
@@ -126,7 +126,7 @@ def _evolve(
         # Errors of more than the whole range all count alike, so that a diverging candidate is merely a bad one.
         return np.fmax(np.fmin(errors, errors.size**-0.5), -(errors.size**-0.5))
 
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(4, usable_cores())) as pool:
 
         def errors(points: np.ndarray) -> np.ndarray:
             return np.array(list(pool.map(errors_of, coefficients(points))))

@@ -1,6 +1,5 @@
 """Shares work among the cores in fixed parts, so that the rounding is the same however many there are."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +10,8 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
+from cosim.process import usable_cores
+
 SHARES = 4
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
@@ -19,9 +20,7 @@ _Result = TypeVar("_Result")
 def in_parallel(work: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
     if len(parts) == 1:
         return [work(parts[0])]
-    with ThreadPoolExecutor(
-        min(len(parts), os.cpu_count() or 1), initializer=torch.set_num_threads, initargs=(1,)
-    ) as pool:
+    with ThreadPoolExecutor(min(len(parts), usable_cores()), initializer=torch.set_num_threads, initargs=(1,)) as pool:
         return list(pool.map(work, parts))
 
 
