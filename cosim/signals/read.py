@@ -1,7 +1,7 @@
 """The one reader of tables: CSV as spreadsheets and data loggers save it, and Parquet."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.reading import read_text, unreadable
 from cosim.signals.cells import seconds_from_stamps, typed_columns
+from cosim.signals.columns import match_columns, select_columns  # noqa: F401
 from cosim.signals.escaping import unescaped
-from cosim.signals.headers import MAX_TITLE_ROWS, Heading, bare_name, find_layout, find_time, headings
+from cosim.signals.headers import MAX_TITLE_ROWS, Heading, find_layout, find_time, headings
 from cosim.signals.rows import data_rows
 from cosim.signals.table import Table
 from cosim.system.units import parse_unit
@@ -53,48 +54,6 @@ def read_table(path: PathLike, *, needed: Sequence[str] | None = None, keep_gaps
     return Table(
         time, columns, {name: sheet.units[name] for name in names if name in sheet.units}, origin=file.absolute()
     )
-
-
-def match_columns(table: Table, names: Iterable[str]) -> dict[str, str]:
-    """For each of the variable `names` that the table has, the column that holds it.
-
-    An exact name wins, then one that differs by an attached unit (`y[m]`), then one that differs in letter case.
-    """
-    spellings: list[dict[str, list[str]]] = [{}, {}, {}]
-    for column in table.columns:
-        unit = table.units.get(column, "")
-        exact, by_unit, folded = spellings
-        exact[column] = [column]
-        others = {bare_name(Heading(column, unit)), f"{column} [{unit}]", f"{column} ({unit})"} if unit else set()
-        for spelling in others:
-            by_unit.setdefault(spelling, []).append(column)
-        for spelling in {each.casefold() for each in (column, *others)}:
-            folded.setdefault(spelling, []).append(column)
-    wanted = list(dict.fromkeys(names))
-    matched: dict[str, str] = {}
-    for level in spellings:
-        taken = set(matched.values())
-        claims: dict[str, str] = {}
-        for name in (name for name in wanted if name not in matched):
-            key = name.casefold() if level is spellings[-1] else name
-            columns = [column for column in level.get(key, ()) if column not in taken]
-            if len(columns) > 1:
-                raise InputError(f"The columns '{columns[0]}' and '{columns[1]}' could both be '{name}'. Rename one.")
-            if columns and (rival := claims.setdefault(columns[0], name)) != name:
-                raise InputError(f"The column '{columns[0]}' could be '{rival}' or '{name}'. Give it the exact name.")
-        matched |= {name: column for column, name in claims.items()}
-    return {name: matched[name] for name in wanted if name in matched}
-
-
-def select_columns(table: Table, names: Iterable[str]) -> Table:
-    """The columns that match `names`, under those names. Where a variable is itself called `y[m]`, m is no unit."""
-    matched = match_columns(table, names)
-    units = {
-        name: unit
-        for name, column in matched.items()
-        if (unit := table.units.get(column)) and not name.endswith((f"[{unit}]", f"({unit})"))
-    }
-    return Table(table.time, {name: table[column] for name, column in matched.items()}, units)
 
 
 def _no_time_column(path: Path) -> InputError:

@@ -6,6 +6,7 @@ from typing import Any
 
 from cosim.errors import unknown_name
 from cosim.files import PathLike
+from cosim.signals.columns import match_columns
 from cosim.signals.table import Table
 from cosim.system.system import Component, Settings, System, Value
 
@@ -25,7 +26,7 @@ def assemble(
         system = load_system(source)
     _release(system, lambda driven: [name for name in driven if name in (values or {})])
     if input is not None:
-        from cosim.signals.read import match_columns, read_table
+        from cosim.signals.read import read_table
 
         table = input if isinstance(input, Table) else read_table(input)
         _release(system, lambda driven: list(match_columns(table, driven)))

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, Field
 
 from cosim.errors import InputError, unknown_name
+from cosim.signals.columns import select_columns
 from cosim.signals.table import Table
 from cosim.system.plain import plain
 from cosim.system.signals import Column, Signal
@@ -175,8 +176,6 @@ def _signal(entry: Any, where: object, key: str, table_in: Callable[[str], Table
         raise unknown_name("signal type", name, _SIGNALS, f"{key} of {where}")
     if _SIGNALS[name] is not Column:
         return validated(_SIGNALS[name], options, where, key)
-
-    from cosim.signals.read import select_columns
 
     source = validated(_Column, options, where, key)
     table = select_columns(table_in(source.file), [source.column])

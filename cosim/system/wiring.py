@@ -1,14 +1,15 @@
 """Resolves a system's names, units and types, and refuses what cannot work before any FMU runs."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cosim.errors import InputError, unknown_name
-from cosim.fmu.description import Unit, Variable
+from cosim.fmu.description import Variable
 from cosim.fmu.values import Scalar, integer_limits
+from cosim.signals.columns import column_conversion, match_columns, refuse_misnamed_columns
 from cosim.signals.table import Table
 from cosim.system.names import Names, Port, is_plain
 from cosim.system.setups import check_choice, checked_value, choose_solver, named_setups
@@ -73,8 +74,7 @@ def wire(system: System, interactive: bool = False) -> Wiring:
         _add(links, _connection_links(names, connection))
     for name, signal in system.signals.items():
         _add(links, [_signal_link(signal, port) for port in names.ports(name)])
-    for table in system.tables:
-        _add(links, _table_links(names, table, links))
+    tables = [_feed(names, table, links) for table in system.tables]
 
     changes = []
     for change in sorted(system.changes, key=lambda change: change.time):
@@ -83,6 +83,13 @@ def wire(system: System, interactive: bool = False) -> Wiring:
         ports = names.ports(change.name)
         check_changeable(ports, links)
         changes.append(TimedValue(change.time, ports, checked_value(ports, change.value)))
+
+    if tables:
+        given = {*links, *(port for change in changes for port in change.ports)}
+        given |= {port for name in system.values for port in names.ports(name)}
+        unfed = {port.name: port.variable for port in names.with_causality("input") if port not in given}
+        for table in tables if unfed else ():
+            refuse_misnamed_columns(table, _spellings(names, lambda _: True), unfed)
 
     driven = {
         port.member for port in (names.with_causality("input") if interactive else links) if port.variable.is_real
@@ -146,7 +153,10 @@ def _connection_links(names: Names, connection: Connection) -> list[Link]:
         raise InputError(f"{what}: a gain or offset needs a real target. Remove it.")
     gain, offset = 1.0, 0.0
     if connection.convert_units and target.is_real:
-        gain, offset = _conversion(what, source.unit, target, source.relative)
+        try:
+            gain, offset = conversion(source.unit, target.unit, source.relative or target.relative)
+        except InputError as error:
+            raise InputError(f"{what}: {error}") from None
     gain, offset = connection.gain * gain, connection.gain * offset + connection.offset
     return [Link(each, port, gain, offset) for each, port in zip(sources, targets, strict=True)]
 
@@ -162,20 +172,11 @@ def _fits(source: Variable, target: Variable) -> bool:
     return lowest <= low and high <= highest
 
 
-def _conversion(what: str, unit: Unit | None, target: Variable, relative: bool = False) -> tuple[float, float]:
-    try:
-        return conversion(unit, target.unit, relative or target.relative)
-    except InputError as error:
-        raise InputError(f"{what}: {error}") from None
-
-
 def _signal_link(signal: Signal, target: Port) -> Link:
     check_changeable([target], ())
-    if not isinstance(signal, Column) or signal.name not in signal.table.units or not target.variable.is_real:
+    if not isinstance(signal, Column) or not target.variable.is_real:
         return Link(signal, target)
-    unit = Unit(signal.table.units[signal.name])
-    what = f"The column '{signal.name}' cannot drive '{target.name}'"
-    return Link(signal, target, *_conversion(what, unit, target.variable))
+    return Link(signal, target, *column_conversion(signal.table, signal.name, target.variable))
 
 
 def _with_array_elements(table: Table, arrays: dict[str, list[Port]]) -> Table:
@@ -189,27 +190,26 @@ def _with_array_elements(table: Table, arrays: dict[str, list[Port]]) -> Table:
     return replace(table, columns=columns)
 
 
-def _table_links(names: Names, table: Table, driven: Collection[Port]) -> list[Link]:
-    from cosim.signals.read import match_columns
-
-    settable = {
+def _spellings(names: Names, wanted: Callable[[Variable], bool]) -> dict[str, list[Port]]:
+    """What each name that a column may have stands for: a variable, or one element of an array."""
+    found = {
         name: names.elements(member, variable)
         for name, member, variable in names
-        if is_changeable(variable) and is_plain(variable)
+        if wanted(variable) and is_plain(variable)
     }
-    table = _with_array_elements(
-        table, {name: each for name, each in settable.items() if each and each[0].name != name}
-    )
-    ports = {port.name: port for elements in settable.values() for port in elements}
+    found |= {port.name: [port] for ports in found.values() for port in ports}
     if len(names.instances) == 1 and names.instances[0]:
-        ports |= {name.removeprefix(f"{names.instances[0]}."): port for name, port in ports.items()}
-    matched = match_columns(table, list(ports))
-    links = [_signal_link(Column(table, column), ports[name]) for name, column in matched.items()]
-    # A log may carry other columns too, but while an input is left without one, they may be a slip of the pen.
-    fed = {link.target for link in links}
-    if not links or any(port not in fed and port not in driven for port in names.with_causality("input")):
-        known = {*matched.values(), *match_columns(table, [name for name, _, _ in names]).values()}
-        known |= {f"{column}_{side}" for column in known for side in ("lower", "upper")}  # a column's band
-        if unknown := [column for column in table.names if column not in known] or ([] if links else table.names):
-            raise unknown_name("input", unknown[0], ports, "the input table")
-    return links
+        found |= {name.removeprefix(f"{names.instances[0]}."): ports for name, ports in found.items()}
+    return found
+
+
+def _feed(names: Names, table: Table, links: dict[Port, Link]) -> Table:
+    """Link each column to the input that it names. Returns the table with its arrays split."""
+    settable = _spellings(names, is_changeable)
+    arrays = {name: ports for name, ports in settable.items() if ports and ports[0].variable.dimensions}
+    table = _with_array_elements(table, {name: ports for name, ports in arrays.items() if not name.endswith("]")})
+    matched = match_columns(table, [name for name, ports in settable.items() if len(ports) == 1])
+    if table.names and not matched:
+        raise unknown_name("input", table.names[0], settable, str(table.origin or "the input table"))
+    _add(links, [_signal_link(Column(table, column), settable[name][0]) for name, column in matched.items()])
+    return table

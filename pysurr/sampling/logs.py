@@ -9,10 +9,10 @@ import numpy as np
 
 from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike
-from cosim.fmu.description import Unit
-from cosim.signals.read import match_columns, read_table, select_columns
+from cosim.signals.columns import match_columns, numeric_columns, select_columns
+from cosim.signals.read import read_table
 from cosim.signals.table import Table
-from cosim.system.units import conversion, parse_unit
+from cosim.system.units import parse_unit
 from pysurr.runs import Run, check_port_counts
 from pysurr.surrogates.definition import Port
 
@@ -44,23 +44,13 @@ class Split:
 
 def read_signals(path: PathLike, inputs: Sequence[Port], outputs: Sequence[Port] = (), required: bool = True) -> Table:
     """The columns for these ports, under their names and in their units, with NaN in empty cells."""
-    ports = [*inputs, *outputs]
-    wanted = [port.name for port in ports]
-    table = read_table(path, needed=wanted, keep_gaps=True)
-    for name in wanted if required else ():
-        if name not in match_columns(table, wanted):
-            raise unknown_name("column", name, read_table(path, keep_gaps=True).names, str(path))
-    table = select_columns(table, wanted)
-    columns = {}
-    for port in ports:
-        if port.name in table.columns:
-            if table[port.name].dtype.kind not in "fiub" or np.isfinite(table[port.name]).sum() < 2:
-                raise InputError(f"The column '{port.name}' in {path} does not hold numbers. Name another column.")
-            unit = Unit(table.units[port.name]) if port.name in table.units else None
-            gain, offset = conversion(unit, port.unit, port.relative)
-            column = gain * table[port.name].astype(float) + offset
-            columns[port.name] = _held_if_logged_on_change(table.time, column) if port in inputs else column
-    return replace(table, columns=columns)
+    ports = {port.name: port for port in (*inputs, *outputs)}
+    table = numeric_columns(read_table(path, needed=list(ports), keep_gaps=True), ports)
+    if required and (missing := [name for name in ports if name not in table.columns]):
+        raise unknown_name("column", missing[0], read_table(path, keep_gaps=True).names, str(path))
+    for name in table.columns.keys() & {port.name for port in inputs}:
+        table.columns[name] = _held_if_logged_on_change(table.time, table[name])
+    return table
 
 
 def _held_if_logged_on_change(time: np.ndarray, column: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cosim import InputError, Table, read_table
-from cosim.signals.read import match_columns, select_columns
+from cosim.signals.columns import match_columns, select_columns
 
 TIME, FORCE = [0, 0.5, 1.25], [1.5, -2000.25, 3]
 
