@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cosim.errors import RunError
-from cosim.files import cache_folder
+from cosim.files import cache_folder, changing
 from cosim.progress import Progress, silent
-from pysurr.locking import exclusively
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
@@ -30,7 +29,7 @@ def environment(
     prefix = home / f"{title.lower()}-{wanted}"
     complete = prefix / ".complete"
     if not complete.exists():
-        with exclusively(prefix, f"Waiting for another process to install {title}", progress):
+        with changing(prefix, f"Waiting for another process to install {title}", progress):
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
                 _wait_for(_install(title, specs, without, prefix, home / "downloads", progress))

@@ -1,15 +1,14 @@
 """Compiles an FMU that has sources but no binary for this machine, once for each content."""
 
+import os
 import shutil
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock
 from lxml.etree import _Element as Element
 
 from cosim.errors import InputError, RunError
-from cosim.files import cache_folder, replacing
+from cosim.files import Scratch, cached
 from cosim.fmu.archive import Archive, inner_path
 from cosim.fmu.description import Description
 from cosim.fmu.toolchain import compile_library, fmi_headers, host_platform
@@ -33,15 +32,15 @@ class _Recipe:
 
 def compiled(description: Description, identifier: str) -> Path:
     """The library of one of the FMU's interfaces, in the cache."""
-    library = cache_folder("compiled") / f"{content_key(description.path)}-{identifier}-{host_platform().name}"
-    with FileLock(f"{library}.lock"):
-        if not library.exists():
-            with Archive(description.path) as archive, tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-                recipe = _recipe(archive, description, identifier)
-                archive.extract(archive.under("sources"), Path(scratch))
-                with replacing(library) as draft:
-                    _compile(description, recipe, Path(scratch, "sources"), draft)
-    return library
+
+    def make(library: Path) -> None:
+        with Archive(description.path) as archive, Scratch() as scratch:
+            recipe = _recipe(archive, description, identifier)
+            archive.extract(archive.under("sources"), scratch)
+            _compile(description, recipe, scratch / "sources", library)
+
+    name = f"{content_key(description.path)}-{identifier}-{host_platform().name}"
+    return cached("compiled", name, make, f"Compiling the sources of {description.path.name} (once)")
 
 
 def _recipe(archive: Archive, description: Description, identifier: str) -> _Recipe:
@@ -95,5 +94,5 @@ def _compile(description: Description, recipe: _Recipe, folder: Path, output: Pa
     except RunError as error:
         raise InputError(
             f"{description.path} has no binary for this machine, and its sources do not compile. "
-            f"Export it for {host_platform().folder(description.fmi)}.\n{str(error).replace(f'{folder}/', '')}"
+            f"Export it for {host_platform().folder(description.fmi)}.\n{str(error).replace(f'{folder}{os.sep}', '')}"
         ) from None

@@ -5,14 +5,13 @@ import platform as this_machine
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from cosim.errors import InputError, RunError
-from cosim.files import cache_folder
+from cosim.files import Scratch, cache_folder
 
 
 @dataclass(frozen=True)
@@ -83,8 +82,7 @@ def compile_library(
     options = ["-target", platform.target, "-O2", "-g0", *flags]
     options += [f"-I{folder.absolute()}" for folder in (*include, fmi_headers())]
     paths = [source.absolute() for source in sources]
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        folder = Path(scratch)
+    with Scratch() as folder:
         library = f"library{platform.suffix}"
         if lean:
             objects = [f"{index}.o" for index in range(len(paths))]
@@ -102,10 +100,10 @@ def compile_library(
 def compile_program(source: Path, output: Path, platform: Platform | None = None, *, flags: Sequence[str] = ()) -> Path:
     """Like `compile_library`, for a program of one file."""
     target = (platform or host_platform()).target
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
+    with Scratch() as folder:
         options = ["-target", target, "-O2", "-s", *flags, f"-I{fmi_headers()}"]
-        run_zig(Path(scratch), "cc", *options, source.absolute(), "-o", "program.exe")
-        shutil.copy(Path(scratch, "program.exe"), output)
+        run_zig(folder, "cc", *options, source.absolute(), "-o", "program.exe")
+        shutil.copy(folder / "program.exe", output)
     return output
 
 

@@ -1,17 +1,16 @@
 """Runs many systems, on this machine's cores or on a Dask cluster, and stores each result under a key."""
 
 import hashlib
-import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from cosim.errors import InputError, RunError
-from cosim.files import cache_folder, replacing
+from cosim.files import Scratch, cached, replacing
 from cosim.hil.devices import refuse_adapters
 from cosim.process import usable_cores
 from cosim.progress import Progress, silent
@@ -134,13 +133,11 @@ def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> tuple[
     system = system.copy()
     for name, (key, content) in fmus.items():
         component = system.components[name]
-        if not (fmu := cache_folder("received") / key / component.fmu.name).exists():
-            with replacing(fmu) as draft:
-                draft.write_bytes(content)
+        fmu = cached("received", f"{key}-{component.fmu.name}", partial(Path.write_bytes, data=content))
         system.components[name] = replace(component, fmu=fmu)
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        failure, _ = _run_into(system, _stored(Path(scratch), "result"))
-        return failure, b"".join(file.read_bytes() for file in Path(scratch).iterdir())
+    with Scratch() as scratch:
+        failure, _ = _run_into(system, _stored(scratch, "result"))
+        return failure, b"".join(file.read_bytes() for file in scratch.iterdir())
 
 
 @contextmanager

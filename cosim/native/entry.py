@@ -9,7 +9,7 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from cosim.files import cache_folder, replacing
+from cosim.files import cached
 
 _llvm_lock = threading.Lock()
 
@@ -34,16 +34,16 @@ class Entry:
         with _llvm_lock:
             symbol = f"{self.function.__name__}_{_fingerprint(self.function.__module__)}"
             if not _linker().get_function_address(symbol):
-                path = cache_folder("machine-code") / f"{symbol}.o"
-                if not path.exists():
-                    from cosim.native.compiler import object_code
-
-                    code = object_code(self.function, self.parameters, symbol, _target())
-                    with replacing(path) as draft:
-                        draft.write_bytes(code)
+                activity = "Compiling the simulation engine for this processor (once)"
+                path = cached("machine-code", f"{symbol}.o", partial(self._compile, symbol), activity)
                 _linker().add_object_file(llvm.ObjectFileRef.from_data(path.read_bytes()))
                 _linker().finalize_object()
             return int(_linker().get_function_address(symbol))
+
+    def _compile(self, symbol: str, file: Path) -> None:
+        from cosim.native.compiler import object_code
+
+        file.write_bytes(object_code(self.function, self.parameters, symbol, _target()))
 
     def load(self) -> int:
         """Pay for compiling now, not in the middle of something that is timed."""

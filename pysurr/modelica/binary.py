@@ -7,17 +7,15 @@ with every solver in it, and each model adds only its own equations.
 import hashlib
 import re
 import shutil
-import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
-from cosim.files import cache_folder, replacing
+from cosim.files import Scratch, cached
 from cosim.fmu.toolchain import PLATFORMS, run_zig
 from cosim.process import usable_cores
 from cosim.progress import Progress
-from pysurr.locking import exclusively
 from pysurr.modelica.external import ExternalCode
 from pysurr.modelica.omc import Omc, installable
 from pysurr.modelica.repairs import REPAIRS
@@ -92,21 +90,16 @@ def _enable_all_solvers(sources: Path) -> None:
 
 def _runtime(omc: Omc, sources: Path, progress: Progress) -> Path:
     """The runtime as a static library, compiled on first use."""
-    archive = cache_folder("modelica") / f"runtime-{recipe(omc)}.a"
-    activity = "Compiling OpenModelica's runtime (once)"
-    if not archive.exists():
-        with exclusively(archive, activity, progress), tempfile.TemporaryDirectory() as temporary:
-            if not archive.exists():
-                progress(activity, None)
-                folder = Path(temporary)
-                shutil.copytree(omc.home / "share/omc/sources/c", folder, dirs_exist_ok=True)
-                shutil.copytree(sources, folder, dirs_exist_ok=True)
-                paths = [path for name in _RUNTIME_FOLDERS for path in sorted((folder / name).rglob("*.c"))]
-                names = [*(str(path.relative_to(folder)) for path in paths), "fmi-export/fmu_read_flags.c"]
-                objects = _compile(folder, [(name, "-O2") for name in names], [])
-                with replacing(archive) as draft:
-                    run_zig(folder, "ar", "rcs", draft, *objects)
-    return archive
+
+    def make(archive: Path) -> None:
+        with Scratch() as folder:
+            shutil.copytree(omc.home / "share/omc/sources/c", folder, dirs_exist_ok=True)
+            shutil.copytree(sources, folder, dirs_exist_ok=True)
+            paths = [path for name in _RUNTIME_FOLDERS for path in sorted((folder / name).rglob("*.c"))]
+            names = [*(str(path.relative_to(folder)) for path in paths), "fmi-export/fmu_read_flags.c"]
+            run_zig(folder, "ar", "rcs", archive, *_compile(folder, [(name, "-O2") for name in names], []))
+
+    return cached("modelica", f"runtime-{recipe(omc)}.a", make, "Compiling OpenModelica's runtime (once)", progress)
 
 
 def _units(folder: Path, names: Sequence[str]) -> list[str]:

@@ -5,16 +5,14 @@ import json
 import logging
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from cosim.errors import InputError
-from cosim.files import PathLike, cache_folder, replacing, writable
+from cosim.files import PathLike, Scratch, cache_folder, changing, replacing, writable
 from cosim.process import usable_cores
 from cosim.progress import Progress, silent
-from pysurr.locking import exclusively
 from pysurr.modelica import binary, packaging, reference
 from pysurr.modelica.external import ExternalCode, external_code
 from pysurr.modelica.omc import Omc, find
@@ -79,18 +77,25 @@ def _cached(omc: Omc, wanted: Request, progress: Progress) -> tuple[Path, Sequen
     """
     cache = cache_folder("modelica")
     shortcut = cache / f"{_shortcut_key(omc, wanted)}.shortcut"
-    with exclusively(shortcut, "Waiting for another process to build the same model", progress):
-        if shortcut.exists():
-            name, warnings = json.loads(shortcut.read_bytes())
-            if (cache / name).is_file():
-                return cache / name, warnings
-        with tempfile.TemporaryDirectory(prefix="pysurr-") as folder:
-            fmu, warnings, is_all_modelica = _build(omc, wanted, Path(folder).resolve(), progress)
+    if found := _follow(shortcut):
+        return found
+    with changing(shortcut, "Waiting for another process to build the same model", progress):
+        if found := _follow(shortcut):
+            return found
+        with Scratch() as folder:
+            fmu, warnings, is_all_modelica = _build(omc, wanted, folder.resolve(), progress)
         # Files edited during the build would pair the old text with the new FMU.
         if is_all_modelica and shortcut.stem == _shortcut_key(omc, wanted):
             with replacing(shortcut) as draft:
                 draft.write_text(json.dumps([fmu.relative_to(cache).as_posix(), warnings]))
     return fmu, warnings
+
+
+def _follow(shortcut: Path) -> tuple[Path, Sequence[str]] | None:
+    if not shortcut.exists():
+        return None
+    name, warnings = json.loads(shortcut.read_bytes())
+    return (shortcut.parent / name, warnings) if (shortcut.parent / name).is_file() else None
 
 
 def _build(omc: Omc, wanted: Request, folder: Path, progress: Progress) -> tuple[Path, Sequence[str], bool]:

@@ -1,6 +1,5 @@
 """Runs experiments on all cores or on a cluster, and keeps their results, so that a repeated fit resumes."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,16 +10,14 @@ import numpy as np
 
 from cosim.errors import InputError
 from cosim.files import cache_folder
+from cosim.locking import exclusively
 from cosim.master.batch import Outcome, fingerprint, run_batch
 from cosim.progress import Progress, silent
 from cosim.reading import content_key
 from cosim.signals.read import read_table
 from cosim.system.system import System
-from pysurr.locking import exclusively
 from pysurr.runs import Run
 from pysurr.sampling.plant import Experiment, Plant
-
-_KEPT_DAYS = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +29,7 @@ class Result:
 
 
 def default_folder(fmu: Path) -> Path:
-    """In the user's cache, from which campaigns that have long lain unused are cleared."""
-    campaigns = cache_folder("campaigns")
-    for old in campaigns.iterdir():
-        if time.time() - old.stat().st_mtime > _KEPT_DAYS * 86400:
-            shutil.rmtree(old, ignore_errors=True)
-    folder = campaigns / f"{version('pysurr')}-{content_key(fmu)}"
-    folder.mkdir(exist_ok=True)
-    folder.touch()
-    return folder
+    return cache_folder("campaigns") / f"{version('pysurr')}-{content_key(fmu)}"
 
 
 @dataclass
