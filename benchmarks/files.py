@@ -3,6 +3,7 @@
 python benchmarks/files.py
 """
 
+import gc
 import tempfile
 import time
 import zipfile
@@ -17,6 +18,7 @@ from pysurr.surrogates.definition import Port, Surrogate
 
 
 def seconds(job, *arguments, **options):
+    gc.collect()
     start = time.perf_counter()
     job(*arguments, **options)
     return time.perf_counter() - start
@@ -41,16 +43,34 @@ def tables(folder, rows):
 
 
 def description(folder, count):
+    """Parts as a Modelica tool writes them: parameters, a state and its derivative, an input, an output and locals."""
+    parts = [
+        ("k", 'causality="parameter" variability="fixed"', '<Real unit="N/m" start="{n}.5" min="0"/>'),
+        ("on", 'causality="parameter" variability="fixed"', '<Boolean start="true"/>'),
+        ("x", 'initial="exact"', '<Real declaredType="Position" start="0.{n}" nominal="0.01"/>'),
+        ("der(x)", "", '<Real unit="m/s" derivative="{n}"/>'),
+        ("u", 'causality="input"', '<Real unit="N" start="0"/>'),
+        ("y", 'causality="output"', '<Real declaredType="Position"/>'),
+        ("mode", 'variability="discrete"', "<Integer/>"),
+        *((f"flange{each}.f", "", '<Real unit="N"/>') for each in range(3)),
+    ]
     variables = "".join(
-        f'<ScalarVariable name="part[{n}].x" valueReference="{n}" description="Position"><Real unit="m"/>'
-        "</ScalarVariable>"
-        for n in range(count)
+        f'<ScalarVariable name="part[{n // 10}].{name}" valueReference="{n}" description="The {name} of a part" '
+        f"{roles}>\n    {typed.format(n=n)}\n  </ScalarVariable>\n"
+        for n, (name, roles, typed) in enumerate(parts * (count // 10))
+    )
+    outputs, derivatives = (
+        "".join(f'<Unknown index="{n + at}" dependencies="{n + 3} {n + 5}"/>\n' for n in range(0, count, 10))
+        for at in (6, 4)
     )
     with zipfile.ZipFile(path := folder / f"{count}.fmu", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(
             "modelDescription.xml",
             '<fmiModelDescription fmiVersion="2.0" modelName="m" guid="g"><CoSimulation modelIdentifier="m"/>'
-            f"<ModelVariables>{variables}</ModelVariables></fmiModelDescription>",
+            '<TypeDefinitions><SimpleType name="Position"><Real unit="m"/></SimpleType></TypeDefinitions>'
+            f"<ModelVariables>{variables}</ModelVariables><ModelStructure><Outputs>{outputs}</Outputs>"
+            f"<Derivatives>{derivatives}</Derivatives><InitialUnknowns>{outputs}</InitialUnknowns></ModelStructure>"
+            "</fmiModelDescription>",
         )
     return seconds(cosim.describe, path), seconds(fmpy.read_model_description, path, validate=False)
 

@@ -154,9 +154,16 @@ def read_xml(path: Path, label: str) -> etree._Element:
 def _parse_xml(stream: IO[bytes], size: int, where: str) -> etree._Element:
     if size > MAX_XML_BYTES:
         raise InputError(f"{where} is too large: {size >> 20} MiB. The limit for XML is {MAX_XML_BYTES >> 20} MiB.")
-    parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True, recover=True)
+    parser = etree.XMLParser(
+        resolve_entities=False,
+        remove_comments=True,
+        remove_pis=True,
+        remove_blank_text=True,
+        collect_ids=False,
+        recover=True,
+    )
     try:
-        tree = etree.parse(stream, parser)
+        tree = etree.parse(io.BufferedReader(stream, _CHUNK), parser)  # type: ignore[type-var]
     except etree.XMLSyntaxError as error:
         raise InputError(f"{where} is not XML ({error.msg}). Export it again.") from None
     root = tree.getroot()

@@ -7,9 +7,9 @@ variability. A dependency list that cannot be followed counts as missing, which 
 import math
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
 from lxml.etree import _Element as Element
 
@@ -19,8 +19,8 @@ from cosim.fmu.archive import Archive
 from cosim.fmu.description import BASE_UNITS, Description, Experiment, Interface, Unit, Variable
 from cosim.reading import version_of
 
-Fields = dict[str, Any]
-"""The fields of a `Variable`, while they are being gathered."""
+Keyed = dict[int, Variable]
+"""FMI 2 points to a variable by its position, FMI 3 by its reference."""
 
 _INTEGERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 _TYPES = {"Real": "Float64", "Integer": "Int32"} | {
@@ -50,30 +50,16 @@ def _description(archive: Archive, root: Element) -> Description:
     if version.partition(".")[0] not in ("1", "2", "3"):
         raise ValueError(f"it is for FMI {version}, and only FMI 1, 2 and 3 are supported")
     fmi = int(version[0])
-    elements = root.findall("ModelVariables/*")
-    fields = list(_variables(root, elements, fmi))
-    # FMI 2 points to a variable by its position, FMI 3 by its reference.
-    keyed = {str(each["reference"] if fmi == 3 else position): each for position, each in enumerate(fields, 1)}
+    listed, derivatives = _variables(root, fmi)
+    keyed = {each.reference: each for each in listed} if fmi == 3 else dict(enumerate(listed, 1))
     if fmi == 1:
-        _add_direct_dependencies(elements, fields)
+        _add_direct_dependencies(root, listed)
     else:
         _add_dependencies(root, keyed)
-    variables: dict[str, Variable] = {}
-    for element, each in zip(elements, fields, strict=True):
-        if fmi == 3:
-            each["dimensions"] = tuple(_dimension(size, keyed) for size in element.iterchildren("Dimension"))
-        if twin := variables.get(each["name"]):
-            if each["causality"] == "local" or twin.reference == each["reference"]:
-                continue
-            if twin.causality != "local":
-                raise ValueError(f"two variables are named '{each['name']}'")
-        variables[each["name"]] = Variable(**each)
-        for alias in element.iterchildren("Alias") if fmi == 3 else ():
-            text = alias.get("description", each["description"])
-            renamed = {"name": alias.attrib["name"], "description": text, "alias_of": each["name"]}
-            variables[renamed["name"]] = Variable(**each | renamed)
+    if fmi == 3:
+        listed = _with_dimensions_and_aliases(root, listed, keyed)
     co_simulation, model_exchange = _interfaces(root, fmi)
-    indicators = tuple(keyed[_key(each)]["name"] for each in root.iterfind("ModelStructure/EventIndicator"))
+    indicators = tuple(keyed[_key(each)].name for each in root.iterfind("ModelStructure/EventIndicator"))
     experiment: dict[str, str] = next((each.attrib for each in root.iterchildren("DefaultExperiment")), {})
     return Description(
         path=archive.path,
@@ -82,7 +68,7 @@ def _description(archive: Archive, root: Element) -> Description:
         token=root.get("instantiationToken") or root.get("guid", ""),
         tool=root.get("generationTool", ""),
         summary=root.get("description", ""),
-        variables=variables,
+        variables=_by_name(listed),
         co_simulation=co_simulation,
         model_exchange=model_exchange,
         scheduled_execution=root.find("ScheduledExecution") is not None,
@@ -92,11 +78,12 @@ def _description(archive: Archive, root: Element) -> Description:
             step=_number(experiment.get("stepSize")) or None,
             tolerance=_number(experiment.get("tolerance")) or None,
         ),
-        states=tuple(_states(root, elements, keyed, fmi)),
+        states=tuple(_states(root, keyed, derivatives, fmi)),
         event_indicators=indicators if fmi == 3 else int(root.get("numberOfEventIndicators") or 0),
         platforms=tuple(sorted({name.split("/")[1] for name in archive.under("binaries") if name.count("/") > 1})),
         has_sources=any(name.endswith((".c", ".cpp", ".cc", ".cxx")) for name in archive.under("sources")),
         solver=_solver(root),
+        log_categories=tuple(map(str, root.xpath("LogCategories/Category/@name"))),
     )
 
 
@@ -126,64 +113,93 @@ def _number(text: str | None) -> float | None:
         return None
 
 
-def _variables(root: Element, elements: list[Element], fmi: int) -> Iterator[Fields]:
-    units = unit_definitions(root.findall("UnitDefinitions/Unit"))
+def _variables(root: Element, fmi: int) -> tuple[list[Variable], dict[str, str]]:
+    """All in their order; and for the name of each derivative, the key of its state.
+
+    Reading spends most of its time here, so the loop takes each element's attributes once and calls little.
+    """
+    units: dict[str | None, Unit | None] = {**unit_definitions(root.findall("UnitDefinitions/Unit")), "": None}
+    units[None] = None
     declared_types = {}
     for definition in root.iterfind("TypeDefinitions/*"):
         typed = definition if fmi == 3 else next(iter(definition), definition)
         numbered = enumerate(typed.iterchildren("Item"), 1)
         items = {item.get("name"): int(item.get("value", position)) for position, item in numbered}
         declared_types[definition.get("name")] = dict(typed.items()), items
-    undeclared: tuple[dict[str, str], dict[str, int]] = {}, {}
+    no_items: dict[str, int] = {}
 
-    for element in elements:
-        typed = element if fmi == 3 else next((child for child in element if child.tag in _TYPES), element)
-        own = dict(element.items())
-        if typed.tag not in _TYPES or "name" not in own or not own.get("valueReference", "").strip().isdecimal():
-            raise ValueError(f"the variable in line {element.sourceline} lacks a name, a type or a value reference")
-        inherited, items = declared_types.get(typed.get("declaredType"), undeclared)
-        attributes = inherited | dict(typed.items())
-        kind, start, unit = _TYPES[typed.tag], attributes.get("start"), attributes.get("unit")
-        if fmi == 3 and (starts := [each.get("value", "") for each in element.iterchildren("Start")]):
+    variables, derivatives = [], {}
+    for element in root.iterfind("ModelVariables/*"):
+        typed = element
+        attributes = own = dict(element.items())
+        try:
+            if fmi < 3:
+                if (typed := element[0]).tag not in _TYPES:
+                    typed = next(element.iterchildren(*_TYPES))
+                attributes = dict(typed.items())
+            name, reference, kind = own["name"], int(own["valueReference"]), _TYPES[typed.tag]
+            if reference < 0:
+                raise ValueError
+        except (LookupError, ValueError, StopIteration):
+            raise ValueError(
+                f"the variable in line {element.sourceline} lacks a name, a type or a value reference"
+            ) from None
+        items = no_items
+        if "declaredType" in attributes:
+            inherited, items = declared_types.get(attributes["declaredType"], ({}, no_items))
+            attributes = inherited | attributes
+        start, unit = attributes.get("start"), attributes.get("unit")
+        if fmi == 3 and len(element) and (starts := [each.get("value", "") for each in element.iterchildren("Start")]):
             start = " ".join(starts)
-        if unit and unit not in units:
-            units[unit] = Unit(unit)
-        causality, variability, initial = _roles(own, attributes, kind, start is not None, fmi)
-        yield {
-            "name": own["name"],
-            "reference": int(own["valueReference"]),
-            "type": kind,
-            "causality": causality,
-            "variability": variability,
-            "initial": initial,
-            "start": start,
-            "description": own.get("description", ""),
-            "unit": units[unit] if unit else None,
-            "relative": is_true(attributes.get("relativeQuantity")),
-            "minimum": _number(attributes.get("min")),
-            "maximum": _number(attributes.get("max")),
-            "nominal": _number(attributes.get("nominal")),
-            "items": items,
-            "negated": own.get("alias") == "negatedAlias",
-            "clocked": bool(own.get("clocks")),
-        }
+        if unit not in units:
+            units[unit] = Unit(unit or "")
+        if "derivative" in attributes:
+            derivatives[name] = attributes["derivative"]
+        roles = own.get("causality", "local"), own.get("variability"), own.get("initial")
+        if fmi == 1:
+            roles = _roles_of_fmi1(*roles, attributes)
+        causality, variability, initial = _with_defaults(roles, kind)
+        variable = Variable(
+            name,
+            reference,
+            kind,
+            causality,
+            variability,
+            initial,
+            start,
+            own.get("description", ""),
+            units[unit],
+            "relativeQuantity" in attributes and is_true(attributes["relativeQuantity"]),
+            _number(attributes["min"]) if "min" in attributes else None,
+            _number(attributes["max"]) if "max" in attributes else None,
+            _number(attributes["nominal"]) if "nominal" in attributes else None,
+            items,
+        )
+        if fmi != 2:
+            variable.negated, variable.clocked = own.get("alias") == "negatedAlias", bool(own.get("clocks"))
+        variables.append(variable)
+    return variables, derivatives
 
 
-def _roles(
-    own: dict[str, str], typed: dict[str, str], kind: str, has_start: bool, fmi: int
-) -> tuple[str, str, str | None]:
-    """Causality, variability and initial, in the words of FMI 2 and with the standard's defaults."""
-    causality, variability, initial = own.get("causality", "local"), own.get("variability"), own.get("initial")
-    if fmi == 1:
-        if has_start:
-            initial = "exact" if is_true(typed.get("fixed", "true")) or causality == "input" else "approx"
-        if causality in ("internal", "none"):
-            causality = "local"
-        if variability == "parameter":
-            variability = "fixed"
-            if causality != "output":
-                causality = "parameter" if initial == "exact" else "calculatedParameter"
-    if variability in (None, "continuous"):
+def _roles_of_fmi1(
+    causality: str, variability: str | None, initial: str | None, typed: dict[str, str]
+) -> tuple[str, str | None, str | None]:
+    """Causality, variability and initial, in the words of FMI 2."""
+    if "start" in typed:
+        initial = "exact" if is_true(typed.get("fixed", "true")) or causality == "input" else "approx"
+    if causality in ("internal", "none"):
+        causality = "local"
+    if variability == "parameter":
+        variability = "fixed"
+        if causality != "output":
+            causality = "parameter" if initial == "exact" else "calculatedParameter"
+    return causality, variability, initial
+
+
+@lru_cache(maxsize=256)
+def _with_defaults(roles: tuple[str, str | None, str | None], kind: str) -> tuple[str, str, str | None]:
+    causality, variability, initial = roles
+    if variability is None or variability == "continuous":
         variability = "fixed" if causality in _PARAMETERS else "continuous" if kind[0] == "F" else "discrete"
     if initial is None and causality != "independent":
         given = variability == "constant" or causality in ("input", "parameter", "structuralParameter")
@@ -191,56 +207,88 @@ def _roles(
     return causality, variability, initial
 
 
-def _dimension(element: Element, keyed: dict[str, Fields]) -> int | str:
+def _with_dimensions_and_aliases(root: Element, listed: list[Variable], keyed: Keyed) -> list[Variable]:
+    aliases: dict[str, list[Variable]] = {}
+    for element in root.xpath("ModelVariables/*[Dimension or Alias]"):
+        variable = keyed[_key(element)]
+        variable.dimensions = tuple(_dimension(size, keyed) for size in element.iterchildren("Dimension"))
+        for alias in element.iterchildren("Alias"):
+            text = alias.get("description", variable.description)
+            other = replace(variable, name=alias.attrib["name"], description=text, alias_of=variable.name)
+            aliases.setdefault(variable.name, []).append(other)
+    return [each for variable in listed for each in (variable, *aliases.get(variable.name, ()))] if aliases else listed
+
+
+def _by_name(listed: list[Variable]) -> dict[str, Variable]:
+    variables: dict[str, Variable] = {}
+    for each in listed:
+        twin = variables.setdefault(each.name, each)
+        if twin is not each and each.causality != "local" and twin.reference != each.reference:
+            if twin.causality != "local":
+                raise ValueError(f"two variables are named '{each.name}'")
+            variables[each.name] = each
+    return variables
+
+
+def _dimension(element: Element, keyed: Keyed) -> int | str:
     if "start" in element.attrib:
         return int(element.attrib["start"])
     size = keyed[_key(element)]
-    return int(size["start"] or "") if size["variability"] == "constant" else size["name"]
+    return int(size.start or "") if size.variability == "constant" else size.name
 
 
-def _key(unknown: Element) -> str:
-    return (unknown.get("index") or unknown.get("valueReference", "")).strip()
+def _key(unknown: Element) -> int:
+    return _parsed_key(unknown.get("index") or unknown.get("valueReference", ""))
 
 
-def _add_direct_dependencies(elements: list[Element], fields: list[Fields]) -> None:
-    inputs = {each["name"] for each in fields if each["causality"] == "input"}
-    for element, each in zip(elements, fields, strict=True):
-        if each["causality"] == "output" and element.find("DirectDependency") is not None:
+def _parsed_key(text: str) -> int:
+    return int(text) if text.strip().isdecimal() else -1
+
+
+def _add_direct_dependencies(root: Element, listed: list[Variable]) -> None:
+    inputs = {each.name for each in listed if each.causality == "input"}
+    for element, each in zip(root.iterfind("ModelVariables/*"), listed, strict=False):
+        if each.causality == "output" and element.find("DirectDependency") is not None:
             names = frozenset((name.text or "").strip() for name in element.iterfind("DirectDependency/Name"))
-            each["depends_on"] = each["initially_depends_on"] = names if names <= inputs else None
+            each.depends_on = each.initially_depends_on = names if names <= inputs else None
 
 
-def _add_dependencies(root: Element, keyed: dict[str, Fields]) -> None:
-    inputs_by_reference: dict[tuple[str, int], list[str]] = {}
+def _add_dependencies(root: Element, keyed: Keyed) -> None:
+    inputs: dict[tuple[str, int], list[str]] = {}
     for each in keyed.values():
-        if each["causality"] == "input":
-            inputs_by_reference.setdefault((each["type"], each["reference"]), []).append(each["name"])
-    # An FMI 2 list may point to a local alias of an input instead of the input itself.
-    inputs = {key: inputs_by_reference.get((each["type"], each["reference"]), ()) for key, each in keyed.items()}
+        if each.causality == "input":
+            inputs.setdefault((each.type, each.reference), []).append(each.name)
 
-    def declared(unknowns: str) -> Iterator[tuple[Fields, frozenset[str] | None]]:
+    @cache
+    def inputs_among(keys: str | None) -> frozenset[str] | None:
+        if keys is None:
+            return None
+        try:
+            known = [keyed[int(key)] for key in keys.split()]
+        except (KeyError, ValueError):
+            return None
+        # An FMI 2 list may point to a local alias of an input instead of the input itself.
+        return frozenset([name for each in known for name in inputs.get((each.type, each.reference), ())])
+
+    def declared(unknowns: str) -> Iterator[tuple[Variable, frozenset[str] | None]]:
         for unknown in root.xpath(unknowns):
-            output, keys = keyed.get(_key(unknown)), unknown.get("dependencies")
-            if output is not None and output["causality"] == "output":
-                usable = keys is not None and all(key in inputs for key in keys.split())
-                yield output, frozenset(name for key in keys.split() for name in inputs[key]) if usable else None
+            if (output := keyed.get(_key(unknown))) and output.causality == "output":
+                yield output, inputs_among(unknown.get("dependencies"))
 
     for output, names in declared("ModelStructure/Outputs/Unknown | ModelStructure/Output"):
-        output["depends_on"] = names
+        output.depends_on = names
         # Where an exporter leaves out the initial unknowns, the later dependencies are the best guess.
-        output["initially_depends_on"] = frozenset() if output["initial"] == "exact" else names
+        output.initially_depends_on = frozenset() if output.initial == "exact" else names
     for output, names in declared("ModelStructure/InitialUnknowns/Unknown | ModelStructure/InitialUnknown"):
-        output["initially_depends_on"] = names
+        output.initially_depends_on = names
 
 
-def _states(root: Element, elements: list[Element], keyed: dict[str, Fields], fmi: int) -> Iterator[str]:
+def _states(root: Element, keyed: Keyed, derivatives: dict[str, str], fmi: int) -> Iterator[str]:
     if fmi == 1:  # it gives only their number
         yield from (f"state {number + 1}" for number in range(int(root.get("numberOfContinuousStates") or 0)))
-    by_key = dict(zip(keyed, elements, strict=False))
     for unknown in root.xpath("ModelStructure/Derivatives/Unknown | ModelStructure/ContinuousStateDerivative"):
-        key = _key(unknown)
-        state = next((each.get("derivative") for each in by_key[key].iter() if each.get("derivative")), "")
-        yield keyed.get(state.strip(), keyed[key])["name"]
+        derivative = keyed[_key(unknown)]
+        yield keyed.get(_parsed_key(derivatives.get(derivative.name, "")), derivative).name
 
 
 def _interfaces(root: Element, fmi: int) -> tuple[Interface | None, Interface | None]:

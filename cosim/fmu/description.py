@@ -17,8 +17,10 @@ class Unit:
     offset: float = 0.0
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Variable:
+    """Treat it as frozen. Declaring it so would double the time that a large description takes to read."""
+
     name: str
     reference: int
     type: str
@@ -38,10 +40,10 @@ class Variable:
     minimum: float | None = None
     maximum: float | None = None
     nominal: float | None = None
-    dimensions: tuple[int | str, ...] = ()
-    """Of an FMI 3 array: each a size, or the name of the structural parameter that gives it."""
     items: dict[str, int] = field(default_factory=dict, compare=False)
     """An enumeration's values by name."""
+    dimensions: tuple[int | str, ...] = ()
+    """Of an FMI 3 array: each a size, or the name of the structural parameter that gives it."""
     depends_on: frozenset[str] | None = None
     """The inputs that an output depends on directly; None where the FMU does not say, which means all."""
     initially_depends_on: frozenset[str] | None = None
@@ -108,6 +110,7 @@ class Description:
     has_sources: bool
     solver: tuple[str, float] | None = None
     """The fixed-step method (euler or rk4) and step that the FMU's annotation asks for in Model Exchange."""
+    log_categories: tuple[str, ...] = ()
 
     def with_causality(self, *causalities: str) -> list[Variable]:
         return [variable for variable in self.variables.values() if variable.causality in causalities]
