@@ -25,8 +25,8 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise unreadable(path, error) from None
     if max(size, len(content)) > max_bytes:
         raise InputError(f"{path} is too large: the limit for this kind of file is {max_bytes >> 20} MiB. Split it.")
-    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    text = str(min(readings, key=lambda reading: reading.encoding != "utf_8", default="\0"))
+    # With next to no text to judge by its looks, the library takes the first encoding that fits every byte.
+    text = str(from_bytes(content, 1, 1, threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "\0")
     if "\0" in text:
         raise InputError(f"{path} is not a text file, or is damaged. Save it as UTF-8 text.")
     return text

@@ -1,22 +1,23 @@
 """The one reader of tables: CSV as spreadsheets and data loggers save it, and Parquet."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from cosim.errors import InputError
-from cosim.files import PathLike
 from cosim.reading import read_text, unreadable
 from cosim.signals.cells import seconds_from_stamps, typed_columns
 from cosim.signals.columns import match_columns, select_columns  # noqa: F401
 from cosim.signals.escaping import unescaped
 from cosim.signals.headers import MAX_TITLE_ROWS, Heading, find_layout, find_time, headings
 from cosim.signals.rows import data_rows
-from cosim.signals.table import Table
+from cosim.signals.table import Table, TableSource
 from cosim.system.units import parse_unit
 
 MAX_CSV_BYTES = 2 << 30
@@ -27,7 +28,7 @@ MAX_PARQUET_CELLS = 1 << 30
 class _Sheet:
     """A file's columns before they are checked."""
 
-    path: Path
+    path: Path | str
     columns: dict[str, pl.Series]
     units: dict[str, str]
     time: str
@@ -38,25 +39,32 @@ class _Sheet:
         return f"{self.path}, row {self.rows[position]}, column '{name}'"
 
 
-def read_table(path: PathLike, *, needed: Sequence[str] | None = None, keep_gaps: bool = False) -> Table:
-    """Read a CSV or Parquet file, with its time in seconds and its other columns in the units that it states.
+def read_table(source: TableSource, *, needed: Sequence[str] | None = None, keep_gaps: bool = False) -> Table:
+    """Read a CSV or Parquet file, a data frame or a mapping of columns. A `Table` comes back as it is.
 
+    The time is in seconds, and the other columns are in the units that the source states.
     With `needed`, columns that match none of those variable names are left out unchecked.
     Empty cells, NaN and infinities are refused by row, unless `keep_gaps` lets them through (empty cells as NaN).
     """
-    file = Path(path)
-    if file.suffix.lower() in (".xlsx", ".xls", ".xlsm", ".ods"):
+    if isinstance(source, Table):
+        return source
+    file = Path(source) if isinstance(source, str | os.PathLike) else None
+    if file is None:
+        sheet = _arrow_sheet("The table", _from_frame(source), needed)
+    elif file.suffix.lower() in (".xlsx", ".xls", ".xlsm", ".ods"):
         raise InputError(f"{file} is a workbook. Save its sheet as CSV.")
-    sheet = _parquet_sheet(file, needed) if file.suffix.lower() == ".parquet" else _csv_sheet(file, needed)
+    elif file.suffix.lower() == ".parquet":
+        sheet = _arrow_sheet(file, _from_parquet(file), needed)
+    else:
+        sheet = _csv_sheet(file, needed)
     time = _seconds(sheet)
     names = [name for name in sheet.columns if name != sheet.time]
     columns = {name: _array(sheet, name, keep_gaps) for name in names}
-    return Table(
-        time, columns, {name: sheet.units[name] for name in names if name in sheet.units}, origin=file.absolute()
-    )
+    units = {name: sheet.units[name] for name in names if name in sheet.units}
+    return Table(time, columns, units, origin=file and file.absolute())
 
 
-def _no_time_column(path: Path) -> InputError:
+def _no_time_column(path: Path | str) -> InputError:
     return InputError(
         f"{path} has no time column. It needs a header row, within its first {MAX_TITLE_ROWS} rows, "
         "that names one column 'time' (or 't', or for example 'Time [ms]') and the others after their variables."
@@ -64,7 +72,12 @@ def _no_time_column(path: Path) -> InputError:
 
 
 def _sheet(
-    path: Path, heads: list[Heading], series: list[pl.Series], time: int, rows: np.ndarray, needed: Sequence[str] | None
+    path: Path | str,
+    heads: list[Heading],
+    series: list[pl.Series],
+    time: int,
+    rows: np.ndarray,
+    needed: Sequence[str] | None,
 ) -> _Sheet:
     if not len(rows):
         raise InputError(f"{path} has a header but no rows of data. Add at least one.")
@@ -80,7 +93,16 @@ def _sheet(
     return _Sheet(path, columns, units, heads[time].name, rows)
 
 
-def _parquet_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
+def _from_frame(frame: object) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"A table must be a file, a data frame or a mapping of equal columns: {error}") from None
+
+
+def _from_parquet(path: Path) -> Any:
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
@@ -92,10 +114,16 @@ def _parquet_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
         with stream, ParquetFile(stream) as file:
             if file.metadata.num_rows * file.metadata.num_columns > MAX_PARQUET_CELLS:
                 raise InputError(f"{path} is too large: the limit is {MAX_PARQUET_CELLS:,} cells. Split it.")
-            stored = file.read()
-        series = [pl.Series(column) for column in stored.columns]
-    except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
+            return file.read()
+    except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file ({error}). Export it again.") from None
+
+
+def _arrow_sheet(path: Path | str, stored: Any, needed: Sequence[str] | None) -> _Sheet:
+    try:
+        series = [pl.Series(column) for column in stored.columns]
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path} has a column that cannot be read ({error}). Remove it.") from None
     units = [(field.metadata or {}).get(b"unit", b"").decode(errors="replace") for field in stored.schema]
     heads = headings(stored.column_names, units)
     if (found := find_time(heads)) is None:

@@ -1,6 +1,7 @@
 """Writes tables as CSV or Parquet, a block of rows at a time."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -10,9 +11,12 @@ import numpy as np
 
 from cosim.errors import InputError
 from cosim.files import PathLike, replacing
+from cosim.signals.escaping import escaped_text
 from cosim.signals.table import Table
 
 _ROW_GROUP_BYTES = 32 << 20
+_FEW_CELLS = 100_000
+"""Python writes so many in less time than Polars takes to load."""
 
 
 def check_table_path(path: PathLike) -> None:
@@ -29,22 +33,29 @@ def load_writer(path: PathLike) -> None:
 
 def write_table(table: Table, path: PathLike) -> None:
     """Save a table as CSV or Parquet, by the file's suffix. Only Parquet keeps the units."""
-    with TableWriter(path, table.names, table.units) as writer:
+    with TableWriter(path, table.names, table.units, len(table)) as writer:
         writer.append(table)
 
 
 class TableWriter:
-    """Streams rows to a draft, which replaces `path` when the `with` block ends without an error."""
+    """Streams rows to a draft, which replaces `path` when the `with` block ends without an error.
 
-    def __init__(self, path: PathLike, names: Sequence[str], units: Mapping[str, str] | None = None) -> None:
+    `rows` is the number expected, if known. It only decides what is quickest.
+    """
+
+    def __init__(
+        self, path: PathLike, names: Sequence[str], units: Mapping[str, str] | None = None, rows: int | None = None
+    ) -> None:
         check_table_path(path)
         self._path, self._names, self._units = Path(path), list(names), dict(units or {})
+        self._small = rows is not None and rows * (1 + len(names)) <= _FEW_CELLS
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             file = stack.enter_context(stack.enter_context(replacing(self._path)).open("wb"))
-            kind = _Parquet if self._path.suffix.lower() == ".parquet" else _Csv
-            self._sink = kind(file, ["time", *self._names], self._units)
+            names = ["time", *self._names]
+            is_parquet = self._path.suffix.lower() == ".parquet"
+            self._sink = _Parquet(file, names, self._units) if is_parquet else _Csv(file, names, self._small)
             stack.callback(self._sink.close)
             self._stack = stack.pop_all()
         return self
@@ -58,35 +69,37 @@ class TableWriter:
 
 
 class _Csv:
-    def __init__(self, file: Any, names: list[str], units: dict[str, str]) -> None:
-        import polars as pl
-
-        from cosim.signals.escaping import escaped
-
+    def __init__(self, file: Any, names: list[str], small: bool) -> None:
         self._file = file
-        header = escaped(pl.Series(names)).to_frame().transpose()
-        file.write(header.write_csv(include_header=False).encode())
+        self._polars = None if small else import_module("polars")  # now, rather than in the middle of a run
+        self._write_rows([_cells(list(map(escaped_text, names)))])
 
     def write(self, arrays: list[np.ndarray]) -> None:
-        import polars as pl
+        columns = [list(map(escaped_text, array.tolist())) if array.dtype.kind in "OUT" else array for array in arrays]
+        if self._polars:
+            frame = self._polars.DataFrame({str(position): column for position, column in enumerate(columns)})
+            frame.write_csv(self._file, include_header=False)
+        else:
+            self._write_rows(zip(*map(_cells, columns), strict=True))
 
-        from cosim.signals.escaping import escaped
-
-        columns = (
-            escaped(pl.Series(array.tolist(), dtype=pl.String)) if array.dtype.kind in "OUT" else array
-            for array in arrays
-        )
-        frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
-        frame.write_csv(self._file, include_header=False)
+    def _write_rows(self, rows: Iterable[Iterable[str]]) -> None:
+        self._file.write("".join(f"{','.join(row)}\n" for row in rows).encode())
 
     def close(self) -> None:
         """Nothing is held back."""
+
+
+def _cells(column: np.ndarray | list[str]) -> Iterable[str]:
+    if isinstance(column, list):  # the csv module would leave a carriage return unquoted
+        return ('"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text for text in column)
+    return np.where(column, "true", "false").tolist() if column.dtype == bool else map(str, column.tolist())
 
 
 class _Parquet:
     """Gathers small blocks into row groups, since each group costs memory until the file is closed."""
 
     def __init__(self, file: Any, names: list[str], units: dict[str, str]) -> None:
+        import_module("pyarrow.parquet")  # now, rather than in the middle of a run
         self._file, self._names, self._units = file, names, units | {"time": "s"}
         self._writer: Any = None
         self._held: list[list[np.ndarray]] = []

@@ -7,13 +7,13 @@ from typing import Any
 from cosim.errors import unknown_name
 from cosim.files import PathLike
 from cosim.signals.columns import match_columns
-from cosim.signals.table import Table
+from cosim.signals.table import Table, TableSource
 from cosim.system.system import Component, Settings, System, Value
 
 
 def assemble(
     source: System | PathLike,
-    input: Table | PathLike | None = None,
+    input: TableSource | None = None,
     values: Mapping[str, Value] | None = None,
     **settings: Any,
 ) -> System:
@@ -26,9 +26,11 @@ def assemble(
         system = load_system(source)
     _release(system, lambda driven: [name for name in driven if name in (values or {})])
     if input is not None:
-        from cosim.signals.read import read_table
+        if not isinstance(input, Table):
+            from cosim.signals.read import read_table
 
-        table = input if isinstance(input, Table) else read_table(input)
+            input = read_table(input)
+        table = input
         _release(system, lambda driven: list(match_columns(table, driven)))
         system.feed(table)
     system.values.update(values or {})

@@ -1,10 +1,12 @@
 """Decides how each FMU of a system is run, and checks the values that it starts with."""
 
 from dataclasses import replace
-from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, get_args
 
 from cosim.errors import InputError, unknown_name
+from cosim.fmu.archive import HOST_PLATFORMS
 from cosim.fmu.describe import describe
 from cosim.fmu.description import Description
 from cosim.fmu.member import Setup
@@ -101,11 +103,8 @@ def choose_solver(setup: Setup, component: Component, driven: bool) -> Setup:
 
 
 def _has_cvode() -> bool:
-    try:
-        import_module("fmpy.sundials.libraries")
-    except OSError:
-        return False
-    return True
+    spec = find_spec("fmpy")  # importing it would slow the start of every run
+    return bool(spec and spec.origin and Path(spec.origin).with_name("sundials").joinpath(HOST_PLATFORMS[0]).is_dir())
 
 
 def _runs_as_model_exchange(description: Description, component: Component) -> bool:

@@ -122,6 +122,15 @@ def test_parquet_from_another_tool(tmp_path):
         read_table(tmp_path / "b.parquet")
 
 
+def test_data_frames_and_mappings_are_tables_too():
+    table = read_table({"F [kN]": FORCE, "t [ms]": [0, 500, 1250]})
+    assert (repr(table), table.units, "F" in table) == ("<Table: 3 rows from 0 to 1.25 s; F>", {"F": "kN"}, True)
+    again = read_table(pl.DataFrame(dict(table)))
+    assert (again.time.tolist(), again["F"].tolist()) == (TIME, FORCE)
+    with pytest.raises(InputError, match="equal columns"):
+        read_table({"time": [0, 1], "F": [1]})
+
+
 def test_matching_columns_to_variables(read):
     table = read("time,f,F,Speed,y[m],z[m],Load [N]\n0,1,2,3,4,5,6\n")
     names = ["F", "f", "speed", "y", "z[m]", "Load [N]", "absent"]

@@ -16,17 +16,18 @@ ROWS = st.tuples(
     st.integers(0, 2**64 - 1),
     st.booleans(),
     st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=6)
-    | st.sampled_from(["12", "true", "=1+1", "'a", " a ", "nan", "1,5", '"']),
+    | st.sampled_from(["12", "true", "=1+1", "'a", " a ", "nan", "1,5", '"', "a\rb", "a\x1c"]),
 )
 TYPES = {"x[1,2]": float, "der(s)": np.int64, "=cmd": np.uint64, "'on'": bool, "état": object}
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
-@given(rows=st.lists(ROWS, min_size=1, max_size=6))
-def test_every_type_reads_back_exactly(tmp_path_factory, suffix, rows):
+@given(rows=st.lists(ROWS, min_size=1, max_size=6), expected=st.sampled_from([6, None]))
+def test_every_type_reads_back_exactly(tmp_path_factory, suffix, rows, expected):
     columns = {name: np.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(TYPES.items())}
     path = tmp_path_factory.mktemp("round") / f"trip{suffix}"
-    write_table(Table(np.arange(len(rows)) / 3, columns), path)
+    with TableWriter(path, list(columns), rows=expected) as writer:
+        writer.append(Table(np.arange(len(rows)) / 3, columns))
     table = read_table(path)
     assert table.time.tolist() == [index / 3 for index in range(len(rows))]
     assert {name: table[name].tolist() for name in table.names} == {name: columns[name].tolist() for name in columns}
