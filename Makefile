@@ -26,6 +26,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.lock --editable .
+	$(BIN)/python -m compileall -q cosim pysurr
 	touch $@
 
 # Pins the newest versions that pyproject.toml allows.

@@ -1,7 +1,6 @@
 """The errors that users see. Each message names the cause and the remedy."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class InputError(ValueError):
@@ -14,6 +13,8 @@ class RunError(RuntimeError):
 
 def unknown_name(kind: str, name: str, valid: Iterable[str], where: str = "") -> InputError:
     """The error for a name that does not exist, pointing to the nearest one that does."""
+    from difflib import get_close_matches
+
     by_folded = {candidate.casefold(): candidate for candidate in valid}
     nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     if nearest:

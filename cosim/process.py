@@ -1,15 +1,14 @@
 """An object in a child process, whose methods are called over pipes. Foreign code can crash or hang there in safety."""
 
 import contextlib
+import gc
 import logging
 import os
 import pickle
 import queue
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import weakref
 from collections import deque
@@ -18,6 +17,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from cosim.errors import InputError, RunError
+from cosim.files import Scratch
+from cosim.forking import Fork, can_fork
+from cosim.housekeeping import remove_scratch
 
 LOG_LINES = 12
 LOG_LINE_BYTES = 2000
@@ -34,26 +36,20 @@ class ProcessDied(RunError):
 class Process:
     """Unlike `multiprocessing`, this does not import the caller's script again, and Ctrl-C does not reach the child."""
 
-    def __init__(self, factory: str, *arguments: Any, capture: bool = True) -> None:
-        """Start the child, which calls `module:name` with the arguments. This does not wait for it."""
-        self.scratch = Path(tempfile.mkdtemp(prefix="pysurr-"))
+    def __init__(self, factory: str, *arguments: Any, capture: bool = True, fork: bool = False) -> None:
+        """Start the child, which calls `module:name` with the arguments. This does not wait for it.
+
+        With `fork` it is a copy of this process where that is safe. Only a program that has just started should ask.
+        """
+        scratch = Scratch()
+        self.scratch = scratch.path
         """Also the child's folder for temporary files, so that a crash leaves nothing behind."""
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "TMPDIR": str(self.scratch)}
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path[not sys.flags.safe_path :]))
-        self._child = subprocess.Popen(
-            # Unbuffered, so that an FMU's last words survive its crash.
-            [sys.executable, "-P", "-u", "-c", "from cosim.process import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if capture else None,
-            env=environment,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        self.close = weakref.finalize(self, _dispose, self._child, self.scratch, os.getpid())
+        self._child = Fork(serve, environment) if fork and capture and can_fork() else _spawn(environment, capture)
         self.log: deque[str] = deque(maxlen=LOG_LINES)
         self._listener = threading.Thread(target=_listen, args=(self._child.stderr, self.log), daemon=True)
-        self._listener.start()
+        self.close = weakref.finalize(self, _dispose, self._child, self._listener, scratch, os.getpid())
         self._send((factory, arguments))
 
     @property
@@ -68,6 +64,8 @@ class Process:
 
     def call(self, method: str, *arguments: Any) -> Any:
         assert self._child.stdout is not None
+        if self._listener.ident is None:  # not sooner, since a thread would rule out forking further children
+            self._listener.start()
         self._send((method, arguments))
         try:
             error, result = pickle.load(self._child.stdout)
@@ -88,11 +86,25 @@ class Process:
         """End the child, and wait for the last of its log."""
         self._child.kill()
         self._child.wait()
-        self._listener.join(GRACE_SECONDS)
+        if self._listener.is_alive():
+            self._listener.join(GRACE_SECONDS)
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _spawn(environment: dict[str, str], capture: bool) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        # Unbuffered, so that an FMU's last words survive its crash.
+        [sys.executable, "-P", "-u", "-c", "from cosim.process import serve; serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE if capture else None,
+        env=environment,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
 
 
 def _listen(stream: IO[bytes] | None, log: deque[str]) -> None:
@@ -103,16 +115,15 @@ def _listen(stream: IO[bytes] | None, log: deque[str]) -> None:
                 _log.info(text)
 
 
-def _dispose(child: subprocess.Popen[bytes], scratch: Path, owner: int) -> None:
+def _dispose(child: subprocess.Popen[bytes] | Fork, listener: threading.Thread, scratch: Scratch, owner: int) -> None:
     if os.getpid() != owner:
         return
     child.kill()
     child.wait()
-    for stream in (child.stdin, child.stdout):
+    for stream in filter(None, (child.stdin, child.stdout, None if listener.ident else child.stderr)):
         with contextlib.suppress(OSError):
-            assert stream is not None
             stream.close()
-    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.close()
 
 
 def _cause_of_death(status: int) -> str:
@@ -125,6 +136,7 @@ def serve() -> None:
     # What an FMU prints or reads must not mix with the calls.
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    scratch = Path(os.environ["TMPDIR"])
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     idle = threading.Lock()
     served: Any = None
@@ -137,12 +149,15 @@ def serve() -> None:
         if hasattr(served, "abandon"):
             served.abandon()
         idle.acquire(timeout=GRACE_SECONDS)
-        shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
+        remove_scratch(scratch.parent)
         os._exit(1)
 
     factory, arguments = pickle.load(requests)
     module, name = factory.split(":")
+    gc.disable()  # importing makes many objects and no garbage
     create = getattr(import_module(module), name)
+    gc.freeze()
+    gc.enable()
     threading.Thread(target=receive, daemon=True).start()
     while True:
         method, parameters = inbox.get()

@@ -2,16 +2,20 @@
 
 import ctypes
 import mmap
+import os
 from pathlib import Path
 
 import numpy as np
 
+from cosim.files import Scratch
 from cosim.native.language import WORD, struct
 
 LANES = 64
 BOARD_BYTES = 16 << 20
 BOARD_FILE, TEXTS_FILE = "board", "texts"
 """In the worker's scratch folder; the second has a line of JSON for each string that a cell may stand for."""
+ACTIVITY_FILE = "activity"
+"""Beside them, with a line for each slow thing that the worker has begun, such as compiling."""
 
 
 @struct
@@ -38,8 +42,12 @@ class Board:
 
     @classmethod
     def create(cls, path: Path) -> "Board":
-        # Really written, since a full disk under a sparse map would kill the process that touches it.
-        path.write_bytes(bytes(BOARD_BYTES))
+        # Really allocated, since a full disk under a sparse map would kill the process that touches it.
+        with Scratch.explaining_full_disk(), path.open("wb") as file:
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, BOARD_BYTES)
+            else:
+                file.write(bytes(BOARD_BYTES))
         return cls(path)
 
     def clear(self) -> None:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from platformdirs import user_data_path
 
 from cosim.errors import InputError, RunError
-from cosim.files import PathLike, cache_folder, writable
+from cosim.files import PathLike, writable
 from cosim.fmu.values import Texts
 from cosim.master.layout import Layout
 from cosim.master.supervisor import Supervisor
@@ -100,7 +101,7 @@ def _shown(deliver: Callable[[Table], None], supervisor: Supervisor, live: Live 
 
 
 def _collect(supervisor: Supervisor, system: System, progress: Progress, live: Live | None) -> Table:
-    layout = supervisor.plan(system)
+    layout = supervisor.plan(system, progress)
     if layout.rows * layout.width * WORD > MAX_TABLE_BYTES:
         raise InputError(
             f"{layout.rows} rows of {layout.width} columns are more than the {MAX_TABLE_BYTES >> 30} GiB that are kept "
@@ -125,8 +126,10 @@ def _rescue(table: Table) -> str:
     """A test on hardware cannot simply be run again, and an exception that nobody catches takes its rows along."""
     from cosim.signals.write import write_table
 
-    path = cache_folder("rescued") / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.parquet"
+    folder = user_data_path("pysurr", appauthor=False) / "rescued"  # not the cache, which may be deleted at any time
+    path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.parquet"
     try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         write_table(table, path)
     except (OSError, InputError) as error:
         return f"The rows so far could not be saved: {error}"
@@ -134,14 +137,13 @@ def _rescue(table: Table) -> str:
 
 
 def _stream(supervisor: Supervisor, system: System, output: Path, progress: Progress, live: Live | None) -> Table:
-    from cosim.signals.write import TableWriter, check_table_path, load_writer
+    from cosim.signals.write import TableWriter, check_table_path
 
     check_table_path(output)
-    load_writer(output)  # while the worker starts
-    layout = supervisor.plan(system)
+    layout = supervisor.plan(system, progress)
     last, rows = _no_rows(layout), 0
     with contextlib.ExitStack() as open_file:
-        writer = open_file.enter_context(TableWriter(output, list(layout.columns), layout.units))
+        writer = open_file.enter_context(TableWriter(output, list(layout.columns), layout.units, layout.rows))
 
         def deliver(part: Table) -> None:
             nonlocal last, rows

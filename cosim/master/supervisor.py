@@ -15,7 +15,7 @@ from typing import Any
 from cosim.errors import InputError, RunError
 from cosim.fmu.values import Texts
 from cosim.hil.devices import is_moving, stop_for_dead_worker
-from cosim.master.board import BOARD_FILE, TEXTS_FILE, Board
+from cosim.master.board import ACTIVITY_FILE, BOARD_FILE, TEXTS_FILE, Board
 from cosim.master.layout import Layout
 from cosim.master.timing import Logbook, Timing, new_shared_file
 from cosim.process import GRACE_SECONDS, Process, ProcessDied
@@ -37,9 +37,12 @@ if hasattr(os, "register_at_fork"):
 class Supervisor:
     """Owns one worker process, which later runs reuse."""
 
-    def __init__(self) -> None:
-        self._process = Process("cosim.master.worker:Worker")
+    def __init__(self, fork: bool = False) -> None:
+        self._process = Process("cosim.master.worker:Worker", fork=fork)
         self._board = Board.create(self._process.scratch / BOARD_FILE)
+        self._activities = self._process.scratch / ACTIVITY_FILE
+        self._activities.touch()
+        self._activities_read = 0
         self._calls = ThreadPoolExecutor(1)
         self._reusable = True
         self._logbook: Logbook | None = None
@@ -59,7 +62,8 @@ class Supervisor:
                 supervisor._process.close()
                 supervisor._calls.shutdown(wait=False)
 
-    def plan(self, system: System) -> Layout:
+    def plan(self, system: System, progress: Progress) -> Layout:
+        self._activity()
         self._board.clear()
         self._process.log.clear()
         self._stops = ""
@@ -67,7 +71,8 @@ class Supervisor:
         try:
             call = self._calls.submit(self._process.call, "plan", system, Path.cwd())
             while not wait([call], POLL_SECONDS).done:  # an endless wait would not notice Ctrl-C
-                pass
+                if activity := self._activity():
+                    progress(activity, None)
             self._layout: Layout = call.result()
             if self._layout.paced or self._layout.rigs:
                 self._open_logbook(system)
@@ -80,6 +85,14 @@ class Supervisor:
         self._texts = Texts()
         self._texts_read = 0
         return self._layout
+
+    def _activity(self) -> str:
+        """What the worker has begun since the last look, if anything."""
+        if self._activities.stat().st_size == self._activities_read:
+            return ""
+        lines = self._activities.read_bytes()
+        self._activities_read = len(lines)
+        return lines.splitlines()[-1].decode(errors="replace")
 
     def _open_logbook(self, system: System) -> None:
         if self._logbook:
@@ -145,14 +158,17 @@ class Supervisor:
         """Returns the seconds without progress if the worker hangs, or else 0."""
         board, layout = self._board, self._layout
         span = (layout.stop or 0) - layout.start
-        place, since, busy, delivered = None, 0.0, False, 0.0
+        place, since, busy, delivered, preparing = None, 0.0, False, 0.0, ""
         poll = PACED_POLL_SECONDS if layout.paced else POLL_SECONDS
         stall = STALL_SECONDS + layout.longest_wait + sum(config["timeout"] for config in layout.rigs)
         while not wait([call], 0 if busy else poll).done and not interrupted.is_set():
             busy = board.header.rows_written - board.header.rows_taken > board.capacity(layout.width) // 8
             if busy or self.eager or not layout.paced or time.monotonic() - delivered > PACED_DELIVERY_SECONDS:
                 self._deliver(deliver)
-                progress("Running", (board.header.time - layout.start) / span if span else None)
+                if not board.header.rows_written and (preparing := self._activity() or preparing):
+                    progress(preparing, None)
+                else:
+                    progress("Running", (board.header.time - layout.start) / span if span else None)
                 delivered = time.monotonic()
             now = board.header.time, board.lanes.tobytes()
             moving = self._moving_rigs()
@@ -187,6 +203,11 @@ class Supervisor:
         message += self._stops
         log = "".join(f"\n  {line}" for line in list(self._process.log))
         return RunError(f"{message}\nLast log lines:{log}" if log else message)
+
+
+def start_workers(count: int) -> None:
+    """For a program that has just started and will soon run FMUs: its workers can then be copies of it."""
+    _idle.extend([Supervisor(fork=True) for _ in range(count)])
 
 
 def _idle_supervisor() -> Supervisor | None:

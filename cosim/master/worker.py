@@ -1,13 +1,15 @@
 """The side of a run that lives in the worker process."""
 
 import json
+import logging
 import os
 import tempfile
 import time
 from pathlib import Path
 
+from cosim.files import making
 from cosim.fmu.values import Texts
-from cosim.master.board import BOARD_FILE, TEXTS_FILE, Board
+from cosim.master.board import ACTIVITY_FILE, BOARD_FILE, TEXTS_FILE, Board
 from cosim.master.engine import Engine
 from cosim.master.layout import Layout
 from cosim.master.timing import Logbook
@@ -24,6 +26,8 @@ class Worker:
         self._board = Board(self._scratch / BOARD_FILE)
         self._instances = 0
         self._logbook: Logbook | None = None
+        making.setLevel(logging.INFO)
+        making.addHandler(logging.FileHandler(self._scratch / ACTIVITY_FILE, encoding="utf-8"))
 
     def move_board(self, path: Path) -> None:
         self._board, self._logbook = Board(path), Logbook(path)
@@ -44,6 +48,7 @@ class Worker:
         with engine.closing():
             engine.start()
             engine.advance(make_room=lambda: time.sleep(0.001))
+        os.chdir(self._scratch)  # Windows cannot delete a folder that a process is in
         descriptions = [setup.description for setup in engine.wiring.names.setups]
         self._instances += len(descriptions)
         interfaces = [

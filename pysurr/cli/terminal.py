@@ -1,11 +1,15 @@
-"""What the commands share: progress display and NAME=VALUE options."""
+"""What the commands share: progress display, workers and NAME=VALUE options."""
 
+import os
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cosim.errors import InputError
 from cosim.progress import Progress
+
+REDRAW_SECONDS = 0.15
 
 
 @contextmanager
@@ -22,22 +26,60 @@ def progress_display() -> Iterator[Progress]:
         yield announce
         return
 
-    from rich import progress
-    from rich.console import Console
+    bar = _Bar()
+    try:
+        yield bar.show
+    finally:
+        bar.close()
 
-    label = progress.TextColumn("{task.description}", markup=False)
-    columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
 
-        def show(activity: str, fraction: float | None) -> None:
-            if not bar.tasks or bar.tasks[0].description != activity:
-                for task in bar.task_ids:
-                    bar.remove_task(task)
-                bar.add_task(activity, total=None)
-            if fraction is not None:
-                bar.update(bar.task_ids[0], total=1.0, completed=fraction)
+class _Bar:
+    """It appears a moment after the first activity, so that a quick job neither flickers nor waits for Rich to load."""
 
-        yield show
+    def __init__(self) -> None:
+        self._latest: tuple[str, float | None] = "", None
+        self._closed = threading.Event()
+        self._painter = threading.Thread(target=self._paint, daemon=True)
+
+    def show(self, activity: str, fraction: float | None) -> None:
+        if fraction is not None or activity != self._latest[0]:
+            self._latest = activity, fraction
+        if self._painter.ident is None:
+            with suppress(RuntimeError):  # another thread was first
+                self._painter.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._painter.is_alive():
+            self._painter.join()
+
+    def _paint(self) -> None:
+        if self._closed.wait(REDRAW_SECONDS):
+            return
+        from rich import progress
+        from rich.console import Console
+
+        label = progress.TextColumn("{task.description}", markup=False)
+        columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+            while not self._closed.is_set():
+                activity, fraction = self._latest
+                if not bar.tasks or bar.tasks[0].description != activity:
+                    for task in bar.task_ids:
+                        bar.remove_task(task)
+                    bar.add_task(activity, total=None)
+                if fraction is not None:
+                    bar.update(bar.task_ids[0], total=1.0, completed=fraction)
+                bar.refresh()
+                self._closed.wait(REDRAW_SECONDS)
+
+
+def start_workers(count: int) -> None:
+    """For a command that does little but run FMUs. It must come first, while the program has no threads."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing NumPy starts some
+    from cosim.master import supervisor
+
+    supervisor.start_workers(count)
 
 
 @contextmanager

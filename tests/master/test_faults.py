@@ -5,7 +5,6 @@ import sys
 import time
 
 import numpy as np
-import psutil
 import pytest
 
 import cosim
@@ -84,7 +83,7 @@ def test_heavy_fmus_step_in_parallel_with_the_same_result():
 
 
 def _running(tmp_path):
-    step = "self.y = t + h\nif t == 20:\n    open('reached', 'w').write(str(os.getpid()))\ntime.sleep(0.002)"
+    step = "self.y = t + h\nif t == 20:\n    open('reached', 'w').write(os.getenv('TMPDIR'))\ntime.sleep(0.002)"
     arguments = ["run", scripted({"y": ("Real", "output", 0.0)}, step), "--stop", "1e6", "--step", "1", "-o", "out.csv"]
     command = [sys.executable, "-m", "pysurr", *arguments]
     process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
@@ -109,8 +108,8 @@ def test_an_interrupt_keeps_the_rows_so_far(number, tmp_path):
 
 def test_the_worker_does_not_outlive_a_killed_command(tmp_path):
     process = _running(tmp_path)
-    worker = psutil.Process(int((tmp_path / "reached").read_text()))
-    scratch = worker.environ()["TMPDIR"]
+    scratch = (tmp_path / "reached").read_text()
+    assert os.path.exists(scratch)  # noqa: PTH110
     process.kill()
     process.communicate()
     for _ in range(600):

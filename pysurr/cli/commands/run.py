@@ -1,9 +1,11 @@
+import logging
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from pysurr.cli.terminal import assignments, reporting_interrupt
+from cosim.errors import InputError
+from pysurr.cli.terminal import assignments, reporting_interrupt, start_workers
 
 _TIMES, _COUPLING, _FMUS, _REAL_TIME = "Times (s)", "Coupling", "FMUs", "Real time"
 
@@ -45,14 +47,12 @@ def command(
     ] = None,
 ) -> None:
     """Run an FMU or a system of FMUs, and write the results."""
-    import logging
-
-    from cosim.errors import InputError
+    if output is None and plot is None:
+        raise InputError("Name a file for the results with -o, such as -o results.csv, or a picture with --plot.")
+    start_workers(1)
     from cosim.master.run import run
     from pysurr.cli.live import run_display
 
-    if output is None and plot is None:
-        raise InputError("Name a file for the results with -o, such as -o results.csv, or a picture with --plot.")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cosim").setLevel(logging.INFO if log else logging.WARNING)
     with reporting_interrupt(), run_display() as display:
