@@ -4,6 +4,7 @@ import atexit
 import errno
 import logging
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -27,6 +28,7 @@ making = logging.getLogger("cosim.cache")
 """Is told, at the level INFO, what is being made for the cache by code that has no `progress` to tell."""
 
 _PRIVATE = 0o700
+_PROBE_BYTES = 4 << 20
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MOVE_CACHE = "set PYSURR_CACHE to another folder"
 _joining = threading.Lock()
@@ -59,8 +61,11 @@ def writable(destination: PathLike, *sources: PathLike) -> Path:
 
 
 @contextmanager
-def replacing(destination: PathLike) -> Iterator[Path]:
-    """Yield a draft path that takes the place of `destination`, with its permissions, only if the block completes."""
+def replacing(destination: PathLike, *, keep_draft: bool = False) -> Iterator[Path]:
+    """Yield a draft path that takes the place of `destination`, with its permissions, only if the block completes.
+
+    With `keep_draft`, for what cannot be made again, a draft that filled the disk stays beside it.
+    """
     path = writable(destination)
     if path.exists() and not path.is_file():
         yield path  # a device or a pipe must be written, never replaced
@@ -72,27 +77,46 @@ def replacing(destination: PathLike) -> Iterator[Path]:
             if path.exists():
                 draft.touch(0o600)
             yield draft
-        with suppress(OSError):  # there may be no earlier file, or no permissions on its file system
-            shutil.copymode(path, draft)
-    except BaseException:
+    except BaseException as error:
+        if keep_draft and isinstance(error, WriteError) and draft.exists() and draft.stat().st_size:
+            raise WriteError(f"{error} What was written is in {draft}, and may end in mid-row.") from None
         draft.unlink(missing_ok=True)
         raise
+    with suppress(OSError):  # there may be no earlier file, or no permissions on its file system
+        shutil.copymode(path, draft)
     try:
         draft.replace(path)
-    except OSError as error:  # Windows refuses while a spreadsheet has the file open
+    except PermissionError as error:  # Windows refuses while a spreadsheet has the file open
         raise WriteError(f"Cannot replace {path}: {error.strerror}. The new result is in {draft}.") from None
 
 
 @contextmanager
-def _explaining_full_disk(path: Path, remedy: str = "choose another place") -> Iterator[None]:
+def _explaining_full_disk(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        # Polars gives the number only in its text.
-        if number := next((each for each in _NO_ROOM if each == error.errno or f"error {each})" in str(error)), 0):
-            remedy = _MOVE_CACHE if path.is_relative_to(_cache_root()) else remedy
-            raise WriteError(f"Cannot write {path}: {os.strerror(number)}. Make room, or {remedy}.") from None
-        raise
+        number = _error_number(error)
+        if number not in _NO_ROOM:
+            raise
+        place, remedy = str(path), "choose another place"
+        if path.resolve().is_relative_to(_cache_root()):
+            remedy = _MOVE_CACHE
+        elif scratch := re.match(rf"(.*?){SCRATCH_PREFIX}\w+.{SCRATCH_FILES}\b", place):
+            place, remedy = f"temporary files in {scratch[1]}", "set TMPDIR to another folder"
+        raise WriteError(f"Cannot write {place}: {os.strerror(number)}. Make room, or {remedy}.") from None
+
+
+def _error_number(error: OSError) -> int:
+    """Polars gives the system's own number, and only in its text."""
+    if quoted := re.search(r"\(os error (\d+)\)", str(error)):
+        error = OSError(int(quoted[1]), "", None, int(quoted[1]))
+    return error.errno or 0
+
+
+def require_room(folder: Path) -> None:
+    """Raise WriteError if the disk is full, for after a tool that would not say so."""
+    with _explaining_full_disk(folder), tempfile.TemporaryFile(dir=folder) as probe:
+        probe.write(bytes(_PROBE_BYTES))
 
 
 def cache_folder(purpose: str) -> Path:
@@ -173,7 +197,7 @@ class Scratch:
     @staticmethod
     def explaining_full_disk() -> AbstractContextManager[None]:
         """For writing to a folder that outlives the block."""
-        return _explaining_full_disk(Path(tempfile.gettempdir(), f"{SCRATCH_PREFIX}*"), "set TMPDIR to another folder")
+        return _explaining_full_disk(Path(tempfile.gettempdir(), f"{SCRATCH_PREFIX}any", SCRATCH_FILES))
 
 
 def _remove_own(home: Path, mark: Mark, owner: int) -> None:

@@ -25,14 +25,16 @@ def environment(
     whatever only they need. Several processes may call this at once, and an interrupted install starts afresh.
     """
     wanted = hashlib.sha256(repr((sorted(specs), sorted(without))).encode()).hexdigest()[:12]
-    home = cache_folder("conda")
-    prefix = home / f"{title.lower()}-{wanted}"
+    prefix = cache_folder("conda") / f"{title.lower()}-{wanted}"
     complete = prefix / ".complete"
     if not complete.exists():
-        with changing(prefix, f"Waiting for another process to install {title}", progress):
+        downloads = cache_folder("conda/downloads")
+        with changing(downloads / "install", f"Waiting for another installation before that of {title}", progress):
             if not complete.exists():
-                shutil.rmtree(prefix, ignore_errors=True)
-                _wait_for(_install(title, specs, without, prefix, home / "downloads", progress))
+                # An interrupted install also leaves half-unpacked packages, under hidden names.
+                for leftover in (prefix, *downloads.glob("packages/.*/")):
+                    shutil.rmtree(leftover, ignore_errors=True)
+                _wait_for(_install(title, specs, without, prefix, downloads, progress))
                 complete.touch()
     return prefix
 

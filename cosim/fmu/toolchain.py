@@ -1,17 +1,16 @@
 """Compiles C into a shared library for any platform, with the compiler in the `ziglang` wheel."""
 
 import os
-import platform as this_machine
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from cosim.errors import InputError, RunError
-from cosim.files import Scratch, cache_folder
+from cosim.files import Scratch, cache_folder, require_room
+from cosim.fmu.archive import HOST_PLATFORMS
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,7 @@ _WINDOWS_IMPORTS = {
 
 
 def host_platform() -> Platform:
-    machine = this_machine.machine().lower()
-    architecture = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
-    name = f"{architecture}-{'windows' if sys.platform == 'win32' else sys.platform}"
+    name = HOST_PLATFORMS[0]
     if name not in PLATFORMS:
         raise InputError(f"C cannot be compiled for this machine ({name}), only for {', '.join(PLATFORMS)}.")
     return PLATFORMS[name]
@@ -60,7 +57,7 @@ def host_platform() -> Platform:
 
 def fmi_headers() -> Path:
     """The folder with the FMI standard's own header files."""
-    return _package_folder("fmpy") / "c-code"
+    return package_folder("fmpy") / "c-code"
 
 
 def compile_library(
@@ -123,7 +120,7 @@ def run_zig(folder: Path, *arguments: str | Path) -> None:
     """Run one of zig's tools in `folder`. Raises RunError with its messages."""
     caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder("zig")), "ZIG_LOCAL_CACHE_DIR": str(folder / "cache")}
     done = subprocess.run(
-        [_package_folder("ziglang") / "zig", *arguments],
+        [package_folder("ziglang") / "zig", *arguments],
         cwd=folder,
         env=os.environ | caches,
         stdin=subprocess.DEVNULL,
@@ -133,14 +130,16 @@ def run_zig(folder: Path, *arguments: str | Path) -> None:
         check=False,
     )
     if done.returncode:
+        require_room(folder)
+        require_room(cache_folder("zig"))
         lines = (done.stdout + done.stderr).splitlines()
         shown = [line for line in lines if "error" in line] or lines
         raise RunError("\n".join(["The C compiler failed:", *shown[:20]]))
 
 
-def _package_folder(name: str) -> Path:
+def package_folder(name: str) -> Path:
     """Found without importing the package, which for FMPy is slow."""
     spec = find_spec(name)
     if spec is None or spec.origin is None:
-        raise RunError(f"Compiling C needs the package {name}. Install it with: pip install {name}")
+        raise RunError(f"The package {name} is missing. Install it with: pip install {name}")
     return Path(spec.origin).parent

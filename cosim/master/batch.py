@@ -44,10 +44,13 @@ def run_batch(
 
     Only complete results count as stored, so a batch resumes after a kill and tries its failures again.
     Systems are taken from the iterable a few at a time; closing the generator ends those under way.
+    The caller keeps other batches out of the folder.
     """
     if workers is not None and workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
     folder.mkdir(parents=True, exist_ok=True)
+    for leftover in folder.glob("*.failed.partial-*"):
+        leftover.unlink()
     with _on_cluster(cluster) if cluster else _on_threads(workers) as (start, capacity):
         pending: dict[Future, str] = {}
 

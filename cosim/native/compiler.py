@@ -14,7 +14,7 @@ from numba.extending import lower_builtin, register_jitable
 from cosim.native import language
 
 # Without Python's checks for division by zero nothing can raise, so the code needs no run-time support.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
 _INT64 = ir.IntType(64)
 _declared: set[Callable[..., Any]] = set()
 
@@ -68,7 +68,8 @@ def _declare_new_names() -> None:
                 _declare(cast, types.CPointer(numba.from_dtype(element)), _emit_cast)
     for helper in language.helpers:
         if helper not in _declared:
-            register_jitable(**_OPTIONS)(helper)
+            # A wrapper for C would be a second copy to optimise, which nothing calls.
+            register_jitable(**_OPTIONS, no_cfunc_wrapper=True)(helper)
             _declared.add(helper)
 
 

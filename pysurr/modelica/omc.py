@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from cosim.errors import RunError
+from cosim.files import require_room
 from cosim.progress import Progress, silent
 from pysurr import conda
 
@@ -39,6 +40,7 @@ class Omc:
         done = subprocess.run(
             command, cwd=folder, env=os.environ | settings, capture_output=True, encoding="utf-8", errors="replace"
         )
+        require_room(folder)  # omc goes on with files that are cut short
         if done.returncode:
             raise RunError(f"OpenModelica stopped with status {done.returncode}:\n{done.stdout}{done.stderr}".strip())
         return done.stdout

@@ -23,6 +23,7 @@ def installs(tmp_path, monkeypatch):
         prefixes.append(prefix)
         (prefix / f"attempt-{len(prefixes)}").mkdir(parents=True)
         if specs == ["fails-once"] and len(prefixes) == 1:
+            (downloads / "packages/.half-unpacked").mkdir(parents=True)
             raise RunError("cut off")
 
     monkeypatch.setattr(conda, "_install", install)
@@ -39,7 +40,9 @@ def test_callers_at_once_share_one_install(installs):
 def test_broken_off_install_starts_afresh(installs):
     with pytest.raises(RunError):
         conda.environment("Tool", ["fails-once"])
-    assert [path.name for path in conda.environment("Tool", ["fails-once"]).glob("attempt*")] == ["attempt-2"]
+    prefix = conda.environment("Tool", ["fails-once"])
+    assert [path.name for path in prefix.glob("attempt*")] == ["attempt-2"]
+    assert not any(prefix.parent.glob("downloads/packages/*"))
 
 
 def test_platform_without_a_package_is_told_what_to_install(monkeypatch):

@@ -5,7 +5,7 @@ import typer
 from typer import Argument, Option
 
 from cosim.errors import InputError, RunError
-from pysurr.cli.terminal import assignments, progress_display, reporting_interrupt, value_range
+from pysurr.cli.terminal import assignments, progress_display, reporting_interrupt, start_workers, value_range
 
 _FAILURES_SHOWN = 5
 
@@ -29,6 +29,10 @@ def command(
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
 ) -> None:
     """Run a scenario over a grid or random points of parameters. Run it again to resume."""
+    from cosim.process import usable_cores
+
+    if not cluster:
+        start_workers(min(workers or usable_cores(), usable_cores()))
     from cosim.master.sweep import sweep
 
     with progress_display() as progress, reporting_interrupt():
