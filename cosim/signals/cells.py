@@ -13,8 +13,6 @@ Place = Callable[[str, int], str]
 _EXPONENT = r"(?:[eE][+-]?\d+)?$"
 _WITH_POINT = r"^[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?" + _EXPONENT
 _WITH_COMMA = r"^[+-]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?" + _EXPONENT
-_CLOCK = r"^(?:(?<h>\d+):)?(?<m>\d\d?):(?<s>\d\d(?:\.\d+)?)$"
-_DATE_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%d.%m.%Y %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f")
 
 
 def typed_columns(cells: dict[str, pl.Series], separator: str, place: Place) -> dict[str, pl.Series]:
@@ -41,23 +39,6 @@ def typed_columns(cells: dict[str, pl.Series], separator: str, place: Place) -> 
         numbers = plain[name] if mark != "," else None
         columns[name] = _interpreted(name, column, tidy[name], mark, place) if numbers is None else numbers
     return columns
-
-
-def seconds_from_stamps(cells: pl.Series) -> pl.Series | None:
-    """Clock times or dates with times as seconds since the first row, or None if the column starts with neither."""
-    if ":" not in str(cells[0]):
-        return None
-    text = cells.str.strip_chars().str.replace(",", ".", literal=True).str.replace("T", " ", literal=True)
-    if text[:1].str.contains(_CLOCK).item():
-        parts = text.str.extract_groups(_CLOCK).struct.unnest()
-        # 12:30 could be hours and minutes; 12:30.5 cannot.
-        hours = pl.col("h").fill_null(pl.when(pl.col("s").str.contains(".", literal=True)).then(pl.lit("0")))
-        total = (hours.cast(pl.Float64) * 60 + pl.col("m").cast(pl.Float64)) * 60 + pl.col("s").cast(pl.Float64)
-        ticks = parts.select((total * 1e9).round()).to_series()
-    else:
-        readings = (text.str.to_datetime(each, time_unit="ns", strict=False) for each in _DATE_FORMATS)
-        ticks = next((each.dt.epoch("ns") for each in readings if each[0] is not None), pl.Series([None]))
-    return None if ticks[0] is None else pl.Series((ticks - ticks[0]).to_numpy() / 1e9)
 
 
 def _plain_numbers(column: pl.Series) -> pl.Series | None:

@@ -15,12 +15,16 @@ MAX_TITLE_ROWS = 1000
 MAX_COLUMNS = 200_000
 COMMENT = r"^\s*(#([^A-Z]|$|[A-Z]+([a-z :=]))|//|%)"
 """Starts a comment, unlike a spreadsheet's #N/A or #DIV/0!."""
-_MAX_ROWS_UNDER_HEADER = 6
+_MAX_ROWS_TO_UNITS, _MAX_ROWS_TO_DATA = 6, 100
 _HEAD_CHARACTERS = 1 << 23
 _TIME_WORDS = "time|times|timestamp|time.?stamp|date.?time|(?:elapsed|sim|simulation|rel|relative|test|run).?time"
-_TIME_WORDS += "|time.?elapsed|zeit|temps|tiempo|tempo|tijd|tid|aika|czas"
+_TIME_WORDS += "|time.?elapsed|zeit|uhrzeit|zeitstempel|temps|heure|tiempo|hora|tempo|tijd|tid|aika|czas|x_value"
+TIME_BASE = re.compile(rf"(?i)(?:{_TIME_WORDS})(?:\s+\d+|(?:\s+\d+)? - .+)")
+"""How loggers name one of several time columns, as in `Time 2 - slow sample rate`."""
 _BRACKETED = re.compile(r"(.*?\S)(\s*)(?:\[([^\[\]]*)\]|\((.*)\)|(?<=\s)/\s(.+))", re.DOTALL)
 _NUMBER_START = re.compile(r"\s*[+\-−]?[.,]?\d[\d.,:/eETZ+\-'’\s]*$")
+_DIGIT_FIRST = re.compile(r"[+\-−]?[.,]?\d")
+_VALUE = re.compile(r"(?i)[+\-−]?(?:[.,]?\d[\d.,]*(?:e[+-]?\d+)?|nan|inf)|#[A-Z/0]+[!?]?")
 _SECOND = parse_unit("s").exponents
 
 
@@ -40,6 +44,8 @@ class Layout:
     """The number of the first data row, counted from 1 as a spreadsheet does."""
     offset: int
     """Where that row starts in the text."""
+    certain: bool
+    """Numbers run down beneath the time's name."""
 
 
 def split_unit(cell: str) -> Heading:
@@ -71,7 +77,7 @@ def headings(names: list[str], units: list[str]) -> list[Heading]:
     ]
 
 
-def find_time(columns: list[Heading]) -> tuple[int, str] | None:
+def find_time(columns: list[Heading], by_name: bool = False) -> tuple[int, str] | None:
     """The position and the unit of the time column: by its name, or else the first column if it has a time unit."""
     ranked = []
     for position, heading in enumerate(columns):
@@ -86,17 +92,19 @@ def find_time(columns: list[Heading]) -> tuple[int, str] | None:
             ranked.append((0 if name.lower() == "time" else 1, position, unit))
         elif name == "t" and (timed or not unit):
             ranked.append((2, position, unit))
-        elif position == 0 and (timed or (name == "T" and not unit)):
+        elif TIME_BASE.fullmatch(name) and (timed or position == 0):
             ranked.append((3, position, unit))
+        elif position == 0 and not by_name and (timed or (name == "T" and not unit)):
+            ranked.append((4, position, unit))
     return min(ranked)[1:] if ranked else None
 
 
 def find_layout(text: str, path: Path) -> Layout | None:
     """Where the table lies in the text, or None if no separator brings a time column to light."""
     head = text[:_HEAD_CHARACTERS]
-    lines = list(islice(io.StringIO(head), MAX_TITLE_ROWS + 2 * _MAX_ROWS_UNDER_HEADER))
+    lines = list(islice(io.StringIO(head), MAX_TITLE_ROWS + _MAX_ROWS_TO_DATA))
     found = [layout for separator in ";\t,|" if (layout := _layout(lines, separator))]
-    layout = max(found, key=lambda each: len(each.headings), default=None)
+    layout = max(found, key=lambda each: (len(each.headings) > 1, each.certain, len(each.headings)), default=None)
     if layout and len(layout.headings) > MAX_COLUMNS:
         raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Keep only those that are needed.")
     return layout
@@ -106,7 +114,6 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[list[str]] = []
     starts = [0]  # the line on which each row starts
-    fallback: Layout | None = None
 
     def row_at(index: int) -> list[str] | None:
         try:
@@ -117,33 +124,47 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
             return None
         return rows[index]
 
+    best: tuple[tuple[bool, bool, bool], Layout] | None = None
+    units_above: list[str] = []
     index = 0
-    while (row := row_at(index)) is not None:
+    while (row := row_at(index)) is not None and not (best and best[1].certain and index + 1 >= best[1].first_row):
         index += 1
         if not any(row) or _NUMBER_START.match(next(cell for cell in row if cell)):
             continue
-        names = [re.sub(r"^[#%]\s*", "", row[0]), *row[1:]]
-        below = (row_at(index + step) for step in range(_MAX_ROWS_UNDER_HEADER))
-        units = next(([_without_brackets(cell) for cell in each] for each in below if each and _is_unit_row(each)), [])
-        columns = headings(names, units)
+        if row[0] == "Y_Unit_Label":  # LabVIEW
+            units_above = ["", *row[1:]]
+        is_dspace = row[:2] == ["trace_names", ""]
+        names = ["", "time", *row[2:]] if is_dspace else [re.sub(r"^[#%]\s*", "", row[0]), *row[1:]]
+        below = (row_at(index + step) for step in range(_MAX_ROWS_TO_UNITS))
+        units = next((each for each in below if each and _is_unit_row(each)), units_above)
+        columns = headings(names, list(map(_without_brackets, units)))
         if (time := find_time(columns)) is None:
             continue
         first = index
         while (each := row_at(first)) is not None and (
-            not any(each) or _is_unit_row(each) or re.match(COMMENT, each[0])
+            not any(each) or (first < index + _MAX_ROWS_TO_DATA and _is_remark(each, time[0]))
         ):
             first += 1
-        columns[time[0]] = Heading(columns[time[0]].name, time[1])
-        layout = Layout(separator, columns, time[0], first + 1, sum(map(len, lines[: starts[first]])))
         # A title block may hold a "Time" too, but not one with numbers running down beneath it.
-        following = [each for step in range(_MAX_ROWS_UNDER_HEADER) if any(each := row_at(first + step) or [])][:3]
-        numbers = [len(each) > time[0] and bool(_NUMBER_START.match(each[time[0]])) for each in following]
-        if fallback and fallback.headings == columns:
-            return fallback  # a second recording follows, which is for the reader to report
-        if numbers and all(numbers):
-            return layout
-        fallback = layout
-    return fallback
+        following = [each for step in range(6) if any(each := row_at(first + step) or [])][:3]
+        numbers = [len(each) > time[0] and bool(_DIGIT_FIRST.match(each[time[0]])) for each in following]
+        certain = bool(numbers) and all(numbers)
+        merit = certain, not any(map(_NUMBER_START.match, row)), find_time(columns, by_name=True) is not None
+        columns[time[0]] = Heading(columns[time[0]].name, time[1])
+        if best and best[1].headings == columns and index >= best[1].first_row:
+            return best[1]  # a second recording follows, which is for the reader to report
+        if best is None or merit >= best[0]:
+            best = merit, Layout(separator, columns, time[0], first + 1, sum(map(len, lines[: starts[first]])), certain)
+    return best and best[1]
+
+
+def _is_remark(row: list[str], time: int) -> bool:
+    """Whether a row under the header tells of the columns: their units, sensors, filters or starting dates."""
+    if _is_unit_row(row) or re.match(COMMENT, row[0]):
+        return True
+    filled = [cell for cell in row if cell]
+    all_dates = len(filled) > 1 and all(":" in cell and _NUMBER_START.match(cell) for cell in filled)
+    return all_dates or not (any(map(_VALUE.fullmatch, filled)) or (row[time:] and _DIGIT_FIRST.match(row[time])))
 
 
 def _without_brackets(cell: str) -> str:

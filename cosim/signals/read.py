@@ -12,16 +12,20 @@ import polars as pl
 
 from cosim.errors import InputError
 from cosim.reading import read_text, unreadable
-from cosim.signals.cells import seconds_from_stamps, typed_columns
+from cosim.signals.cells import typed_columns
 from cosim.signals.columns import match_columns, select_columns  # noqa: F401
 from cosim.signals.escaping import unescaped
-from cosim.signals.headers import MAX_TITLE_ROWS, Heading, find_layout, find_time, headings
+from cosim.signals.headers import MAX_TITLE_ROWS, TIME_BASE, Heading, find_layout, find_time, headings
 from cosim.signals.rows import data_rows
+from cosim.signals.stamps import seconds_from_stamps, without_unit
 from cosim.signals.table import Table, TableSource
 from cosim.system.units import parse_unit
 
 MAX_CSV_BYTES = 2 << 30
 MAX_PARQUET_CELLS = 1 << 30
+_DATE_WORDS = ("date", "datum", "fecha")
+_SPREADSHEET_DAYS = 36_526, 73_051
+"""The years 2000 to 2100, as spreadsheets count dates."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,13 @@ def _sheet(
         kept = {heads[time].name, *match_columns(listing, needed).values()}
     columns: dict[str, pl.Series] = {}
     for head, column in zip(heads, series, strict=True):
+        if head.name != heads[time].name and TIME_BASE.fullmatch(head.name) and TIME_BASE.fullmatch(heads[time].name):
+            if not column.equals(series[time]):
+                raise InputError(
+                    f"{path} has a second time column, '{head.name}', with other times. "
+                    "Export the channels at one rate, or each rate to a file of its own."
+                )
+            continue
         if head.name in kept and not columns.setdefault(head.name, column).equals(column):
             raise InputError(f"{path} has two different columns named '{head.name}'. Rename or remove one.")
     return _Sheet(path, columns, units, heads[time].name, rows)
@@ -152,7 +163,11 @@ def _csv_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
     names = unescaped(pl.Series([head.name for head in layout.headings]))
     heads = [Heading(name, head.unit) for name, head in zip(names, layout.headings, strict=True)]
     sheet = _sheet(path, heads, frame.get_columns(), layout.time, rows, needed)
-    stamps = seconds_from_stamps(sheet.columns[sheet.time])
+    times = sheet.columns[sheet.time].alias(sheet.time)
+    if bare := without_unit(times):
+        sheet.columns[sheet.time], sheet.units[sheet.time] = bare
+    dates = (column for head, column in zip(heads, frame, strict=True) if head.name.lower() in _DATE_WORDS)
+    stamps = seconds_from_stamps(times, next(dates, None), sheet.place)
     cells = {name: column for name, column in sheet.columns.items() if stamps is None or name != sheet.time}
     sheet.columns.update(typed_columns(cells, layout.separator, sheet.place))
     if stamps is not None:
@@ -186,6 +201,12 @@ def _seconds(sheet: _Sheet) -> np.ndarray:
         raise InputError(
             f"{sheet.place(sheet.time, 0)}: '{values[0]}' is not a time. "
             "Write seconds, or a form such as 00:01:30.5 or 2024-12-31 12:01:30.5."
+        )
+    dated = sheet.time not in sheet.units and re.search("(?i)date|stamp|stempel", sheet.time)
+    if dated and _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1]:
+        raise InputError(
+            f"{sheet.place(sheet.time, 0)}: {values[0]} may be seconds, or a spreadsheet's date in days. "
+            f"Name the column '{sheet.time} [s]' or '{sheet.time} [d]'."
         )
     name = sheet.units.get(sheet.time, "s")
     unit = parse_unit(re.sub(r"^(.)s(ec)?$", r"\1s", name.lower()))

@@ -71,9 +71,12 @@ def _without_notes(frame: pl.DataFrame, timed: np.ndarray, layout: Layout) -> np
     untimed = frame.filter(~timed).select(
         content=_filled(range(len(layout.headings))) & ~_text(0).str.contains(COMMENT).fill_null(False),
         worded=~_text(layout.time).str.contains(r"(?i)^\s*(nan|n/a|inf|#|$)").fill_null(True),
+        # A mistyped time in the last row is no closing line.
+        mistyped=_text(layout.time).str.contains(r"^\s*\S*\d\S*\s*$").fill_null(False)
+        & _filled(each for each in range(len(layout.headings) + 1) if each != layout.time),
     )
     last = np.flatnonzero(timed)[-1] if timed.any() else len(timed)
-    footer = untimed["worded"].to_numpy() & (np.flatnonzero(~timed) > last)
+    footer = (untimed["worded"] & ~untimed["mistyped"]).to_numpy() & (np.flatnonzero(~timed) > last)
     kept = timed.copy()
     kept[~timed] = untimed["content"].to_numpy() & ~footer
     return kept

@@ -26,11 +26,6 @@ def check_table_path(path: PathLike) -> None:
         raise InputError(f"Cannot tell the format of {path} from its name. End it in .csv or .parquet.")
 
 
-def load_writer(path: PathLike) -> None:
-    """Import the library that writes this file now, for a caller who would otherwise wait idle."""
-    import_module("pyarrow.parquet" if Path(path).suffix.lower() == ".parquet" else "polars")
-
-
 def write_table(table: Table, path: PathLike) -> None:
     """Save a table as CSV or Parquet, by the file's suffix. Only Parquet keeps the units."""
     with TableWriter(path, table.names, table.units, len(table)) as writer:

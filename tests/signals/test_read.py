@@ -44,6 +44,9 @@ def read(tmp_path):
         "Time(ms),F\n0,1.5\n500,-2000.25\n1250,3\n",
         "time_ms,F\n0,1.5\n500,-2000.25\n1250,3\n",
         "Laufzeit;F\n[ms];[-]\n0;1,5\n500;-2000,25\n1250;3\n",
+        "time,F\n23:59:59.5,1.5\n00:00:00,-2000.25\n00:00:00.75,3\n",
+        "time,F\n11:59:59.5 AM,1.5\n12:00:00 PM,-2000.25\n12:00:00.75 PM,3\n",
+        "time,F\n0 days 00:00:00,1.5\n0 days 00:00:00.5,-2000.25\n0 days 00:00:01.25,3\n",
         "time,F\n12:59:59.5,1.5\n13:00:00,-2000.25\n13:00:00.75,3\n",
         "timestamp,F\n2024-12-31T23:59:59.5,1.5\n2025-01-01T00:00:00,-2000.25\n2025-01-01T00:00:00.75,3\n",
         "timestamp,F\n2024-12-31T23:59:59.5Z,1.5\n2025-01-01T01:00:00+01:00,-2000.25\n2025-01-01T00:00:00.75Z,3\n",
@@ -52,6 +55,65 @@ def read(tmp_path):
 def test_files_as_people_save_them_give_the_clean_result(read, content):
     table = read(content)
     assert (table.time.tolist(), table.names, table["F"].tolist(), table.units) == (TIME, ["F"], FORCE, {})
+
+
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [
+        (
+            "LabVIEW Measurement\t\nDate\t2024/03/14\nTime\t12:00:01,5\n***End_of_Header***\t\n\t\nChannels\t1\t\n"
+            "Time\t12:00:01,5\t\nY_Unit_Label\tkN\t\nX_Dimension\tTime\t\nX0\t0,0E+0\t\nDelta_X\t0,5\t\n"
+            "***End_of_Header***\t\t\nX_Value\tF\tComment\n",
+            "{}\t{}\n",
+        ),
+        (
+            "descriptions;General;DateTime;14.03.2024 12:00:00\n\ntrace_size;3\n\ntrace_names;;F\n"
+            "path;;Model Root/Gain\nunit;s;kN\n\ntrace_values",
+            ";{};{}\n",
+        ),
+        (
+            "HBM_CATMAN_DATAFILE_40\n\n14.03.2024\nCHANNELS: 2\n\nZeit  1 - Standardmessrate;F;\ns;kN;\n"
+            "14.03.24 12:00:00;14.03.24 12:00:00;\nCH 1;CH 2;\n\ndt =500 ms;dt =500 ms;\nZero: 0;Zero: 0,01;\n\n",
+            "{};{};\n",
+        ),
+        ("Time - F\tF [kN]\tTime - u\n", "{0}\t{1}\t{0}\n"),
+        ("time;F\nTime since start;Actuator force\ns;kN\n", "{};{}\n"),
+        ("Time;12:00:00\nZeit;F\nSek;kN\n", "{};{}\n"),
+        ("Time;F [kN]\n", "{} sec;{}\n"),
+    ],
+    ids=["LabVIEW", "dSPACE", "catman", "time per channel", "descriptions", "time in the title", "MATLAB"],
+)
+def test_loggers_layouts(read, head, row):
+    table = read(head + "".join(map(row.format, TIME, FORCE)).replace(".", ","))
+    assert (table.time.tolist(), table["F"].tolist(), table.units["F"]) == (TIME, FORCE, "kN")
+
+
+@given(
+    start=st.datetimes(datetime(2000, 1, 1), datetime(2060, 1, 1)).map(lambda each: each.replace(microsecond=0)),
+    hours=st.sampled_from([0, 0.5, 30]),
+    date=st.sampled_from(["%Y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d-%b-%Y"]),
+    clock=st.sampled_from(["%H:%M:%S", "%H:%M:%S,%f", "%I:%M:%S %p"]),
+    apart=st.booleans(),
+)
+def test_stamps_give_the_elapsed_time_unless_day_and_month_are_in_doubt(
+    tmp_path_factory, start, hours, date, clock, apart
+):
+    elapsed = [0, 1, 2 + 3600 * hours]
+    rows = [(start + timedelta(seconds=each)).strftime(f"{date}{';' if apart else ' '}{clock};1") for each in elapsed]
+    path = tmp_path_factory.mktemp("stamps") / "log.csv"
+    path.write_text("\n".join(["Date;Time;F" if apart else "Time;F", *rows]))
+    try:
+        assert read_table(path, needed=["F"]).time.tolist() == elapsed
+    except InputError as error:
+        assert "day or its month" in str(error)
+        assert "/" in date
+        assert rows[0][:8] != rows[-1][:8]
+
+
+@pytest.mark.parametrize("text", ["±;time\n1;0\n", "time;Öl;µm;€\n0;1;2;3\n", "°C;time\n1;0\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_encoding_does_not_depend_on_how_the_text_looks(read, text, encoding):
+    assert set(read(text.encode(encoding))) == set(text.partition("\n")[0].split(";"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -87,7 +149,15 @@ def test_unit_row_and_a_temperature_named_like_time(read):
         ("time;F\n0;1,5\n1;2.5\n2;3,5\n", "row 3, column 'F': '2.5' is not a number with a decimal comma"),
         ("time,F,F\n0,1,2\n", "two different columns named 'F'"),
         ("time [kg],F\n0,1\n", "no unit of time"),
-        ("time,F\n01/02/2024 10:00:00,1\n", "is not a time"),
+        ("time,F\n01/02/2024 10:00:00,1\n02/02/2024 10:00:00,1\n", "row 3.*its day or its month first"),
+        ("time,F\n10:00:00,1\n10:00:01,1\n10:0o:02,1\n", "row 4.*'10:0o:02' is not a time"),
+        ("time,F\nnoon,1\n", "'noon' is not a time"),
+        ("time,F\n12:30,1\n12:31,1\n", "'12:30' is not a time"),
+        ("Timestamp,F\n45365.5,1\n", "date in days"),
+        ("time,F\n0,1\n1,2\nO2,3\n", "row 4.*'O2' is not a number"),
+        ("time,F\nO.0,1\n1,2\n2,3\n", "row 2.*'O.0' is not a number"),
+        ("time,F\n#N/A,#N/A\n1,2\n2,3\n", "row 2"),
+        ("Time 1 [s],F,Time 2 [s],u\n0,1,0,1\n0.5,2,0.1,2\n", "second time column, 'Time 2'"),
         ('time,F\n0,1\n1,"2\n2,3\n', "row 3"),
         ("0,1\n1,2\n", "no time column"),
         ("sample,F\n0,1\n", "no time column"),
