@@ -1,0 +1,1 @@
+"""The cases of commands.py, and how they are measured."""
