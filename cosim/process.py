@@ -26,6 +26,7 @@ LOG_LINE_BYTES = 2000
 GRACE_SECONDS = 2.0
 """How long a child that has lost its parent may take to end its FMUs properly."""
 
+_WINDOWS_CRASH = 0xC0000000
 _log = logging.getLogger("cosim.fmu")
 
 
@@ -127,6 +128,8 @@ def _dispose(child: subprocess.Popen[bytes] | Fork, listener: threading.Thread, 
 
 
 def _cause_of_death(status: int) -> str:
+    if status >= _WINDOWS_CRASH:
+        return f"crashed (status {status:#x})"
     return f"crashed ({(signal.strsignal(-status) or '').lower()})" if status < 0 else f"exited with status {status}"
 
 
@@ -163,8 +166,9 @@ def serve() -> None:
         method, parameters = inbox.get()
         with idle:
             try:
-                served = served or create(*arguments)
-                reply = None, getattr(served, method)(*parameters)
+                with Scratch.explaining_full_disk():
+                    served = served or create(*arguments)
+                    reply = None, getattr(served, method)(*parameters)
             except (InputError, RunError, OSError) as error:
                 reply = error, None
         with contextlib.suppress(OSError):

@@ -153,8 +153,8 @@ def _stream(supervisor: Supervisor, system: System, output: Path, progress: Prog
         try:
             supervisor.run(_shown(deliver, supervisor, live), system.settings.timeout, progress)
         except BaseException as error:
-            # Without a row there is nothing to keep, and an earlier result stays as it was.
-            if rows:
+            # An earlier result stays as it was if there is no row, or if writing failed and cut one short.
+            if rows and not isinstance(error, OSError):
                 open_file.close()
             if not isinstance(error, RunError | KeyboardInterrupt):
                 raise

@@ -1,6 +1,7 @@
 """The `pysurr` program: finds its commands and turns errors into messages and exit statuses."""
 
 import gc
+import io
 import signal
 import sys
 from importlib import import_module
@@ -51,6 +52,8 @@ def _fail(message: object, status: int) -> NoReturn:
 def main() -> None:
     gc.set_threshold(50_000)  # importing makes many objects and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to end compilers and remove drafts, as after Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no Ω
+        sys.stdout.reconfigure(errors="backslashreplace")
     names = command_names()
     try:
         _app([name for name in names if name in sys.argv[1:2]] or names)(prog_name="pysurr")
