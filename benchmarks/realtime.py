@@ -1,8 +1,7 @@
 """How well a hybrid test keeps its deadlines. Run it on an idle machine: python benchmarks/realtime.py
 
 The bicycle's surrogate runs against the virtual rig over UDP at 0.5 ms, and without a rig at 20 µs. A bare spin loop
-shows what the machine itself misses. It runs just before, since beside the test it would take the rig's core: once
-alone, and once with a twin, since the master and the rig also leave the system no free core of two.
+shows what the machine itself misses: beside the test, in another process, and then each by itself.
 """
 
 import argparse
@@ -30,48 +29,59 @@ def bare_loop(period, seconds):
     return missed / steps
 
 
-def hybrid_test(frame, specimen, period, seconds):
+def hybrid_test(frame, specimen, period, seconds, progress=silent):
     system = cosim.System().add("frame", frame).add("specimen", specimen)
     system.connect("frame.u", "specimen.u").connect("specimen.r", "frame.r")
     system.drive("frame.F", cosim.Sine(2.5, amplitude=400, phase=-1.5708, offset=400))
-    return cosim.run(system, step=period, stop=seconds, realtime=True).timing
+    return cosim.run(system, step=period, stop=seconds, realtime=True, progress=progress).timing
 
 
-def row(name, period, seconds, missed, timing=None):
-    figures = [timing.work[50], timing.work[99], timing.lateness[99.9], timing.lateness[100]] if timing else []
-    cells = [f"{1e6 * each:.1f}" for each in figures] or [""] * 4
-    print(f"| {name} | {1e6 * period:g} | {seconds:g} | {100 * missed:.3f} | {' | '.join(cells)} |", flush=True)
+def beside(pool, frame, specimen, period, seconds):
+    """The bare loop starts once the test is under way and ends before it, so it suffers from neither's set-up."""
+    bare = []
+
+    def start_bare_loop(activity, fraction):
+        if fraction and not bare:
+            bare.append(pool.submit(bare_loop, period, 0.98 * (1 - fraction) * seconds))
+
+    return hybrid_test(frame, specimen, period, seconds, start_bare_loop), bare[0].result()
+
+
+def in_turn(pool, frame, specimen, period, seconds):
+    return hybrid_test(frame, specimen, period, seconds), bare_loop(period, seconds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60, help="the length of the main run")
     parser.add_argument("--folder", type=Path, help="the folder of an earlier `pysurr demo hil`, to save the fit")
+    parser.add_argument("--only", choices=["beside", "in_turn"], help="one run of the native surrogate and the rig")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as pool:
+        pool.submit(int).result()  # starts its process
         folder = options.folder or Path(scratch)
         if not options.folder:
             hil.prepare(folder, 0, silent)
         native, python, shock = (folder / f"{name}.fmu" for name in ("hil_surrogate", "hil_surrogate_python", "shock"))
-        print("| Run | Period, µs | Seconds | Missed, % | Median step, µs | 99 % step | 99.9 % lateness | Worst |")
-        print("|---" * 8 + "|")
+        columns = ["Run", "Bare loop", "Period, µs", "Seconds", "Missed, %", "Bare loop missed, %", "Median step, µs"]
+        print("|", " | ".join([*columns, "99 % step", "99.9 % lateness", "Worst"]), "|\n" + "|---" * 10 + "|")
 
-        def measure(name, frame, specimen, period, seconds):
-            timing = hybrid_test(frame, specimen, period, seconds)
-            row(name, period, seconds, timing.overruns / timing.steps, timing)
+        def measure(name, way, frame, specimen, period, seconds):
+            timing, bare = way(pool, frame, specimen, period, seconds)
+            figures = timing.work[50], timing.work[99], timing.lateness[99.9], timing.lateness[100]
+            cells = [name, way.__name__.replace("_", " "), f"{1e6 * period:g}", f"{seconds:g}"]
+            cells += [f"{100 * share:.3f}" for share in (timing.overruns / timing.steps, bare)]
+            print("|", " | ".join(cells + [f"{1e6 * each:.1f}" for each in figures]), "|", flush=True)
 
-        long, short = options.seconds, options.seconds / 6
-        row("bare spin loop", hil.STEP, long / 3, bare_loop(hil.STEP, long / 3))
-        with ProcessPoolExecutor(2) as pool:
-            shares = list(pool.map(bare_loop, [hil.STEP] * 2, [long / 3] * 2))
-        # A frame is late if either the master or the rig is held up.
-        row("two bare spin loops, together", hil.STEP, long / 3, sum(shares))
+        seconds, main_run = options.seconds, "native surrogate, adapter and rig"
         with rig(shock) as virtual:
             fmu = adapter(folder / "hil_rig.toml", udp=virtual.address, output=Path(scratch) / "adapter.fmu")
-            measure("native surrogate, adapter and rig", native, fmu, hil.STEP, long)
-            measure("pythonfmu surrogate, adapter and rig", python, fmu, hil.STEP, short)
-        row("bare spin loop", 20e-6, short, bare_loop(20e-6, short))
-        measure("native surrogate and shock FMU", native, shock, 20e-6, short)
+            measure(main_run, in_turn if options.only == "in_turn" else beside, native, fmu, hil.STEP, seconds)
+            if options.only:
+                return
+            measure(main_run, in_turn, native, fmu, hil.STEP, seconds / 3)
+            measure("pythonfmu surrogate, adapter and rig", in_turn, python, fmu, hil.STEP, seconds / 6)
+        measure("native surrogate and shock FMU", in_turn, native, shock, 20e-6, seconds / 6)
 
 
 if __name__ == "__main__":

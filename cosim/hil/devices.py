@@ -13,7 +13,7 @@ from cosim.fmu.description import Description
 from cosim.fmu.member import Setup
 from cosim.hil.runtime import wire
 from cosim.hil.runtime.guard import JOURNAL, Guard, outcome_of_stop
-from cosim.hil.runtime.links import open_link
+from cosim.hil.runtime.links import TCP_OUTLIVES_A_CRASH, open_link
 from cosim.process import Process
 
 VERSION = 1
@@ -75,7 +75,8 @@ def stop_for_dead_worker(config: Config, journal: memoryview) -> str:
     """Stop a rig whose adapter no longer can, and say how that went."""
     address = config["address"]
     if config["protocol"] == "tcp":
-        return f"The connection to the rig at {address} was closed."
+        outcome = outcome_of_stop(False) if TCP_OUTLIVES_A_CRASH else "cut off without a stop, so stop it by hand"
+        return f"The rig at {address} was {outcome}."
     frame = wire.stop_frame(bytes(journal[JOURNAL.size :][: wire.frame_format(len(config["commands"])).size]))
     try:
         if config["protocol"] == "driver":

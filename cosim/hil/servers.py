@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from cosim.errors import RunError
+from cosim.hil.cores import is_local, shared_core
 from cosim.hil.plant import Plant
 from cosim.hil.runtime import wire
 
@@ -114,6 +115,11 @@ class Udp(Framed):
         super().__init__(*arguments)
         self._socket, self.address = _bound(address, socket.SOCK_DGRAM)
         self._socket.settimeout(POLL_SECONDS)
+        self._shares_core = False
+
+    def serve(self, plant: Plant) -> None:
+        with shared_core(is_local(self.address)) as self._shares_core:
+            super().serve(plant)
 
     def _receive(self, size: int) -> tuple[bytes, Any] | None:
         try:
@@ -123,7 +129,8 @@ class Udp(Framed):
 
     def _send(self, frame: bytes, receiver: Any) -> None:
         self._socket.sendto(frame, receiver)
-        wire.spin_until_readable(self._socket, SPIN_SECONDS)
+        if not self._shares_core:
+            wire.spin_until_readable(self._socket, SPIN_SECONDS)
 
 
 class Serial(Framed):

@@ -13,6 +13,7 @@ from cosim.errors import InputError, RunError
 from cosim.fmu.description import Unit, Variable
 from cosim.fmu.member import Setup
 from cosim.hil import devices
+from cosim.hil.cores import is_local, shared_core
 from cosim.hil.runtime.guard import Guard
 from cosim.master.clock import Clock
 from cosim.master.layout import Layout
@@ -60,7 +61,7 @@ class RealTime:
         self._guards: list[Guard] = []
         self._memory = Memory()
         self._pace = Pace()
-        self._collecting = False
+        self._undo = contextlib.ExitStack()
 
     def extended(self, layout: Layout) -> Layout:
         lateness = Variable(LATENESS, 0, "Float64", "output", "continuous", unit=Unit("s"))
@@ -103,18 +104,20 @@ class RealTime:
             **system_clock(memory.zeros(2)),
         )
         run.controller, run.controller_context = paced_step.address, ctypes.addressof(self._pace)
+        self._undo.enter_context(
+            shared_core(any(rig["protocol"] == "udp" and is_local(rig["address"]) for rig in self._rigs))
+        )
         if self.paced:
             gc.collect()
-            self._collecting = gc.isenabled()
+            if gc.isenabled():
+                self._undo.callback(gc.enable)
             gc.disable()
             _fault_in_pages()
 
     def stop(self) -> None:
         for guard in self._guards:
             guard.stop()
-        if self._collecting:
-            gc.enable()
-            self._collecting = False
+        self._undo.close()
 
     @property
     def notices(self) -> list[str]:

@@ -63,7 +63,7 @@ class Timing:
         return "\n".join(lines)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PacedTable(Table):
     """The rows of a real-time run."""
 

@@ -1,3 +1,4 @@
+import contextlib
 import math
 import os
 import signal
@@ -281,31 +282,59 @@ def test_a_noisy_serial_line(tmp_path, ending):
     assert frames[-1][0] == 2
 
 
-@pytest.mark.parametrize(
-    ("copies", "cause"), [(0, "no valid answer"), (0.5, "no valid answer"), (2, "more than it was asked")]
-)
-def test_a_tcp_stream_out_of_step_stops_the_rig(tmp_path, copies, cause):
-    messages = []
+@contextlib.contextmanager
+def tcp_rig(third_answer=lambda answer, earlier: answer, clock=lambda time: time):
+    """A spring. Yields its address, and the start of each message that it got."""
+    messages, answers = [], []
 
     def serve():
         with listener.accept()[0] as connection, connection.makefile("rb") as stream:
             messages.append(struct.unpack("<11i", stream.read(44)))
-            while message := stream.read(2048):
+            while len(message := stream.read(2048)) == 2048:
                 messages.append(struct.unpack_from("<3d", message))
                 if messages[-1][0] == 6:
-                    answer = struct.pack("<256d", 100 * messages[-2][1], *[0] * 255)
-                    connection.sendall(answer if len(messages) < 6 else (2 * answer)[: int(2048 * copies)])
+                    answers.append(struct.pack("<256d", 100 * messages[-2][1], clock(messages[-2][2]), *[0] * 254))
+                    connection.sendall(third_answer(*answers[:0:-1]) if len(answers) == 3 else answers[-1])
                 if messages[-1][0] == 99:
                     return
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=serve, daemon=True)
         thread.start()
-        table = failing(ramped(built(tmp_path, tcp=f"127.0.0.1:{listener.getsockname()[1]}", timeout=2)), cause)
+        yield f"127.0.0.1:{listener.getsockname()[1]}", messages
         thread.join(PATIENCE)
-    assert messages[:3] == [(1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 256), (3, 0.01, 0.01), (6, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("third_answer", "cause"),
+    [
+        (lambda answer, earlier: b"", "no valid answer"),
+        (lambda answer, earlier: answer[:1024], "no valid answer"),
+        (lambda answer, earlier: 2 * answer, "more than it was asked"),
+        (lambda answer, earlier: earlier, "repeated its answer for t = 0.02 s"),
+    ],
+)
+def test_a_tcp_stream_out_of_step_stops_the_rig(tmp_path, third_answer, cause):
+    with tcp_rig(third_answer) as (address, messages):
+        table = failing(ramped(built(tmp_path, tcp=address, timeout=2)), cause)
+    assert messages[:3] == [(1, 0, 0, 0, 1, 0, 0, 0, 1, 1, 256), (3, 0.01, 0.01), (6, 0, 0)]
     assert messages[-1][0] == 99
     assert table["rig.r"] == pytest.approx([0, 1, 2])
+
+
+@pytest.mark.parametrize("clock", [lambda time: 0, lambda time: 77 + time // 0.025])
+def test_a_tcp_rig_may_have_no_clock_or_its_own(tmp_path, clock):
+    with tcp_rig(clock=clock) as (address, messages):
+        assert not cosim.run(ramped(built(tmp_path, tcp=address), slope=0))["rig.r"].any()
+    assert [message[0] for message in messages[1:]] == [3, 6] * 5 + [99]
+
+
+@posix
+def test_a_crash_sends_a_tcp_rig_the_stop(tmp_path):
+    other = scripted({"y": ("Real", "output", 0.0)}, step="if t > 0.025: ctypes.string_at(0)")
+    with tcp_rig() as (address, messages):
+        failing(ramped(built(tmp_path, tcp=address)).add("other", other), "(?s)crashed.*sent the stop")
+    assert [message[0] for message in messages[1:]] == [3, 6] * 3 + [99]
 
 
 @pytest.mark.parametrize(

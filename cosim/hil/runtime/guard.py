@@ -35,8 +35,8 @@ class Guard:
         self._measure_limits = [(each["low"], each["high"]) for each in config["measures"]]
         self._stopping = threading.RLock()
         self.confirmed = False
-        self.notice = ""
         """Whether the rig answered the stop."""
+        self.notice = ""
         self._stopped = False
         self._sequence = 0
         self._time = self._sent_at = self._lag = 0.0

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import struct
+import subprocess
 import sys
 import uuid
 from abc import ABC, abstractmethod
@@ -19,6 +21,7 @@ SPIN_SECONDS = 500e-6
 STOP_COPIES, STOP_WAIT_SECONDS = 10, 0.02
 """A stop frame may be lost like any other, so it is repeated until the rig answers it."""
 CONNECT_SECONDS = 5.0
+TCP_OUTLIVES_A_CRASH = os.name == "posix"
 
 
 class Fault(Exception):
@@ -168,13 +171,15 @@ class Tcp(Link):
             [sum(channel["quantity"] == quantity for channel in config[group]) for quantity in wire.QUANTITIES]
             for group in ("commands", "measures")
         )
-        length = max(256, sum(commands) + 2, sum(measures))
+        length = max(256, sum(commands) + 2, sum(measures) + 1)
         self._trial = struct.Struct(f"<{sum(commands) + 2}d{8 * (length - sum(commands) - 2)}x")
-        self._answer = struct.Struct(f"<{sum(measures)}d{8 * (length - sum(measures))}x")
+        self._answer = struct.Struct(f"<{sum(measures) + 1}d{8 * (length - sum(measures) - 1)}x")
         self._get, self._end = (struct.pack(f"<d{8 * length - 8}x", code) for code in (wire.GET_MEASURED, wire.END))
         self._socket = socket.create_connection(wire.split_address(self.address), max(self.timeout, CONNECT_SECONDS))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.sendall(wire.SIZES.pack(*commands, 1, *measures, 0, length))
+        self._socket.sendall(wire.SIZES.pack(*commands, 1, *measures, 1, length))
+        self._deputy = _send_when_dead(self._socket, self._end)
+        self._echoed = 0.0
 
     def exchange(self, frame: bytes) -> Sequence[float]:
         _, _, time, *commands = self.request.unpack(frame)
@@ -197,7 +202,12 @@ class Tcp(Link):
             if len(answer) < size:
                 wire.acknowledge_at_once(connection)
                 connection.settimeout(max(deadline - perf_counter(), 1e-6))
-        return self._answer.unpack(answer)
+        *measured, stamp = self._answer.unpack(answer)
+        # Where the rig gives the command's time back, that stands in for a sequence.
+        if self._echoed and stamp == self._echoed != time:
+            raise Fault(f"{self.address} repeated its answer for t = {stamp:.9g} s. See its own log")
+        self._echoed = stamp if stamp == time else 0.0
+        return measured
 
     def _out_of_step(self, data: bytes) -> Fault:
         what = (
@@ -213,7 +223,24 @@ class Tcp(Link):
         return False  # the protocol has no answer to it
 
     def close(self) -> None:
+        if self._deputy:
+            self._deputy.kill()
+            self._deputy.communicate()
         self._socket.close()
+
+
+def _send_when_dead(connection: socket.socket, message: bytes) -> subprocess.Popen[bytes] | None:
+    """A connection would die with this process. So a shell holds it too, and waits for a pipe from here to close."""
+    if not TCP_OUTLIVES_A_CRASH:
+        return None
+    escapes = "".join(f"\\{byte:03o}" for byte in message)
+    return subprocess.Popen(
+        ["/bin/sh", "-c", f"read line; printf '{escapes}'"],
+        stdin=subprocess.PIPE,
+        stdout=connection.fileno(),
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 class Driver(Link):
