@@ -6,10 +6,13 @@ from fmpy import simulate_fmu
 
 import cosim
 from cosim import InputError
+from cosim.fmu.description import Unit
 from pysurr.exporters.export import export
 from pysurr.fitting.hydraulic.compose import compose
 from pysurr.fitting.hydraulic.laws import ORIGINAL_PARAMETERS
-from tests.modelica.support import needs_modelica
+from pysurr.surrogates.definition import Port
+from pysurr.surrogates.simulate import simulate
+from tests.modelica.support import built, needs_modelica
 from tests.surrogates.cases.hydraulic import law
 
 pytestmark = needs_modelica
@@ -43,3 +46,25 @@ def test_machine_has_only_the_friction_that_its_laws_were_fitted_for(cli, tmp_pa
 def test_laws_for_another_machine_are_refused(ends, values, message):
     with pytest.raises(InputError, match=message):
         compose("crane", dict.fromkeys(["lift", "tilt"], frictionless(ends)), values=values)
+
+
+def commanded_in(unit, per_volt):
+    plain = frictionless()
+    arrays = plain.arrays | {"si": np.array([0.1 / per_volt, 1, 1, 1])}
+    return replace(plain, arrays=arrays, inputs=(Port("u", Unit(unit)), *plain.inputs[1:]), envelope={})
+
+
+def test_a_command_is_converted_and_friction_cannot_change_half_the_machine():
+    machine = compose("crane", {"lift": commanded_in("mV", 1000)}).surrogate
+    limits = {port.name: (port.minimum, port.start, port.maximum) for port in machine.parameters}
+    assert limits["friction"] == (0, 0, 0)
+    assert limits["payload"][2] != 0
+    lifted = simulate(machine, np.tile([5.0 * (port.name == "u_lift") for port in machine.inputs], (1001, 1)))
+    original = cosim.run(built("crane"), values={"u_lift": 5, "friction": 0}, stop=1, step=1e-3)
+    at = [port.name for port in machine.outputs].index("z_lift")
+    assert lifted[-1, at] == pytest.approx(original["z_lift"][-1], rel=0.1)
+
+
+def test_a_law_for_a_current_is_refused_where_the_machine_gives_a_voltage():
+    with pytest.raises(InputError, match=r"command of 'lift'.*'V' to 'mA'"):
+        compose("crane", {"lift": commanded_in("mA", 1)})

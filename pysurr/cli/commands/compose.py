@@ -37,7 +37,5 @@ def command(
             output=output,
             progress=progress,
         )
-    for port in machine.surrogate.parameters:
-        if port.minimum == port.maximum == port.start:
-            print(f"{port.name} no longer reaches any equation, and is fixed at {port.start:g}.")
+    print(machine)
     print(f"Wrote {output} and {output.with_name(f'{machine.surrogate.name}.mo')}.")

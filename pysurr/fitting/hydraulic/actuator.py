@@ -1,6 +1,5 @@
 """`pysurr fit` for the hydraulic laws: sizes the rig, fits the law on it, and tests the exported FMU there."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cosim.errors import InputError, RunError
-from cosim.files import replacing
+from cosim.files import Scratch, replacing
 from cosim.fmu.description import Unit
 from cosim.master.run import RunFailed, run
 from cosim.progress import Progress, silent
@@ -127,8 +126,8 @@ def fit_actuator(recipe: Recipe, fmu: Path | None, report: Path | None, progress
     surrogate, rig = fitted.surrogate, fitted.rig
     progress("Testing the exported surrogate", None)
     trials = LAWS[surrogate.family].trials(rig, np.random.default_rng([recipe.seed, 1]), recipe.duration)
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        exported = export(surrogate, Path(scratch, "law.fmu"), format=recipe.format, platforms=["host"])
+    with Scratch() as scratch:
+        exported = export(surrogate, scratch / "law.fmu", format=recipe.format, platforms=["host"])
         held_out = [_comparison(rig, trial, motion, exported) for trial, motion in _runs(rig, trials[:3])]
         scores = Scores(
             held_out=errors_by_output(held_out, _MOTION),
@@ -140,9 +139,9 @@ def fit_actuator(recipe: Recipe, fmu: Path | None, report: Path | None, progress
     surrogate = replace(surrogate, scores={"passed": scores.passed} | asdict(scores))
     surrogate = replace(surrogate, report=(text := _report(surrogate, scores, held_out)))
     if fmu and report:
-        export(surrogate, fmu, format=recipe.format, platforms=["host"], progress=progress)
         with replacing(report) as draft:
             draft.write_text(text, encoding="utf-8")
+            export(surrogate, fmu, format=recipe.format, platforms=["host"], progress=progress)
     return _RigFit(surrogate, scores, held_out, [], fitted.seconds, fmu, report)
 
 

@@ -2,18 +2,20 @@
 
 import math
 import re
-import tempfile
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import casadi
 import numpy as np
 
 from cosim.errors import InputError
-from cosim.files import PathLike, replacing, writable
+from cosim.files import PathLike, Scratch, replacing, writable
+from cosim.fmu.description import Unit
 from cosim.progress import Progress, silent
+from cosim.system.units import conversion
 from pysurr.exporters.export import export
 from pysurr.exporters.layout import Layout
 from pysurr.exporters.modelica import modelica_block
@@ -34,7 +36,7 @@ model {name} "{name} as a force law"
   extends PySurr.Actuators.ForceLaw;
 {block}
   parameter Real F0(unit = "N", fixed = false, start = 0) "The thrust that holds the start pose";
-  Law law(u = u, s = s, ds = v, F0 = F0);
+  Law law(u = {command}, s = s, ds = v, F0 = F0);
 equation
   F = law.F;
 end {name};
@@ -48,12 +50,21 @@ end {name};
 """
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Machine:
     surrogate: Surrogate
     """With the machine's inputs, outputs and top-level parameters, ready for `export`."""
     modelica: str
     """The same machine as a Modelica model of the surrogate's name."""
+
+    def __repr__(self) -> str:
+        lines = [f"{self.surrogate.description}, at a step of {self.surrogate.step:g} s."]
+        lines += [
+            f"{port.name} is fixed at {port.start:g}, since the laws cannot follow it."
+            for port in self.surrogate.parameters
+            if port.minimum == port.maximum == port.start
+        ]
+        return "\n".join(lines)
 
 
 def compose(
@@ -91,16 +102,27 @@ def compose(
         read = [*wanted.modelica_files(), *(law for law in laws.values() if not isinstance(law, Surrogate))]
         text_file = writable(writable(output, *read).with_name(f"{name}.mo"), *read)
     fitted = {part: law if isinstance(law, Surrogate) else storage.load(law) for part, law in laws.items()}
-    components = "".join(_component(f"{part}_law", law) for part, law in fitted.items())
+    for law in fitted.values():
+        if law.family not in LAWS:
+            raise InputError(f"'{law.name}' is of the {law.family} family. Fit it with --family {' or '.join(LAWS)}.")
     changes = {key: f"{key} = {text}" for key, text in wanted.values}
     lengths = {part: f"{part}.s" for part in fitted}
     summary = f"{wanted.name or wanted.model} with a force law for {' and '.join(fitted)}"
+
+    libraries = (wanted.source, *wanted.libraries, *wanted.search_path[:-1])
+    progress("Reading the machine", None)
+    original = _original(f"{wanted.model}({', '.join(changes.values())})", libraries, wanted.fingerprint())
+
+    def commands_in(machine: FlatModel | None) -> dict[str, str]:
+        return {part: _command(part, law, machine and machine.unit_of(f"{part}.u")) for part, law in fitted.items()}
 
     def text(step: float, recorded: Iterable[str]) -> str:
         return _MACHINE.format(
             name=name,
             description=quoted(f"{summary} [solver=rk4 step={step!r}]"),
-            components=textwrap.indent(components, "  "),
+            components=textwrap.indent(
+                "".join(_component(part, fitted[part], commands[part]) for part in fitted), "  "
+            ),
             outputs="".join(f"  output Real {output_name(variable)} = {variable};\n" for variable in recorded),
             model=wanted.model,
             changes=", ".join([*(f"redeclare {part}_law {part}" for part in fitted), *changes.values()]),
@@ -109,20 +131,21 @@ def compose(
         )
 
     longest = min(law.step for law in fitted.values())
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        (file := Path(scratch, f"{name}.mo")).write_text(
-            text(longest, dict.fromkeys([*record, *lengths.values()])), encoding="utf-8"
-        )
-        libraries = [wanted.source, *wanted.libraries, *wanted.search_path[:-1]]
-        flat = FlatModel(file, model=name, library=libraries, progress=progress)
-    surrogate = flat.surrogate(step=longest)
+    recorded, commands = list(dict.fromkeys([*record, *lengths.values()])), commands_in(original)
+    flat = _flattened(name, text(longest, recorded), libraries, progress)
+    if not original and commands != commands_in(flat):
+        commands = commands_in(flat)
+        flat = _flattened(name, text(longest, recorded), libraries, progress)
+    # Such a parameter would change the rest of the machine, and leave the laws as they were fitted.
+    shared = {each for part in fitted for each in original.parameters_behind(part)} if original else set()
+    surrogate = flat.surrogate(step=longest, fixed=shared)
     fixed = {
         port.name: _fitted_value(port, fitted, port.name in changes)
         for port in surrogate.parameters
         if port.minimum == port.maximum == port.start and flat.description.variables[port.name].is_real
     }
     if any(fixed.get(port.name, port.start) != port.start for port in surrogate.parameters):
-        surrogate = flat.surrogate(fixed, longest)
+        surrogate = flat.surrogate(fixed, longest, shared)
     changes |= {key: f"{key}(min = {value!r}, max = {value!r}) = {value!r}" for key, value in fixed.items()}
     _check_strokes(surrogate, fitted)
     surrogate = _without_outputs(surrogate, [output_name(each) for each in lengths.values() if each not in record])
@@ -130,9 +153,9 @@ def compose(
     provenance = {"machine": wanted.model} | {part: law.provenance for part, law in fitted.items()}
     machine = Machine(replace(surrogate, step=step, description=summary, provenance=provenance), text(step, record))
     if output is not None:
-        export(machine.surrogate, output, platforms=["host"], progress=progress)
         with replacing(text_file) as draft:
             draft.write_text(machine.modelica, encoding="utf-8")
+            export(machine.surrogate, output, platforms=["host"], progress=progress)
     return machine
 
 
@@ -141,10 +164,35 @@ def output_name(variable: str) -> str:
     return re.sub(r"\W+", "_", variable).rstrip("_")
 
 
-def _component(name: str, law: Surrogate) -> str:
+def _flattened(name: str, text: str, libraries: Sequence[Path], progress: Progress = silent) -> FlatModel:
+    with Scratch() as scratch:
+        (file := scratch / f"{name}.mo").write_text(text, encoding="utf-8")
+        return FlatModel(file, model=name, library=libraries, progress=progress)
+
+
+@lru_cache(maxsize=2)
+def _original(base: str, libraries: tuple[Path, ...], fingerprint: str) -> FlatModel | None:
+    """The machine with its own actuators; None if it does not stand without the laws."""
+    try:
+        return _flattened("pysurr_original", f"model pysurr_original extends {base}; end pysurr_original;", libraries)
+    except InputError:
+        return None
+
+
+def _command(part: str, law: Surrogate, unit: Unit | None) -> str:
+    """The actuator's command, which is in that `unit`, in the law's."""
+    try:
+        gain, offset = conversion(unit, law.inputs[0].unit)
+    except InputError as error:
+        raise InputError(
+            f"The command of '{part}' does not suit {law.name}. {error} "
+            "Fit the law to an actuator that is commanded as the machine's is."
+        ) from None
+    return "u" if (gain, offset) == (1, 0) else f"{gain!r}*u + ({offset!r})"
+
+
+def _component(part: str, law: Surrogate, command: str) -> str:
     """The law's Modelica block with plain ports in SI units, between the two flanges of an actuator."""
-    if law.family not in LAWS:
-        raise InputError(f"'{law.name}' is of the {law.family} family. Fit it with --family {' or '.join(LAWS)}.")
     starting = starts(law.inputs + law.parameters)[:4, 0] * np.r_[1, law.arrays["si"][1:, 0]]
     plain = replace(
         law,
@@ -156,11 +204,12 @@ def _component(name: str, law: Surrogate) -> str:
         arrays=law.arrays | {"si": np.r_[law.arrays["si"][0], 1, 1, 1], "newtons": np.array(1)},
         envelope={},
     )
-    return _COMPONENT.format(name=name, block=textwrap.indent(modelica_block(Layout(plain), "Law"), "  "))
+    block = textwrap.indent(modelica_block(Layout(plain), "Law"), "  ")
+    return _COMPONENT.format(name=f"{part}_law", block=block, command=command)
 
 
 def _fitted_value(port: Port, laws: Mapping[str, Surrogate], given: bool) -> float:
-    """Of a parameter that only reached the replaced actuators: what their originals' parameter of that name was."""
+    """Of a parameter that reached the replaced actuators: what their originals' parameter of that name was."""
     known = {part: law.provenance.get(ORIGINAL_PARAMETERS, {}).get(port.name) for part, law in laws.items()}
     known = {part: value for part, value in known.items() if value is not None}
     found = {*known.values(), *([port.start] if given or not known else [])}

@@ -5,20 +5,18 @@ folded and repeated terms shared, take a small fraction of that.
 """
 
 import json
-import tempfile
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import casadi
 
 from cosim.errors import InputError, unknown_name
-from cosim.files import PathLike
+from cosim.files import PathLike, Scratch
 from cosim.fmu.describe import describe
-from cosim.fmu.description import Description
+from cosim.fmu.description import Description, Unit
 from cosim.progress import Progress, silent
 from pysurr.fitting.hydraulic.expressions import Reader, Unsupported, variable_name
 from pysurr.fitting.hydraulic.graph import graph_settings
@@ -47,17 +45,44 @@ class FlatModel:
         wanted = request(source, model, library, {})
         omc = find(progress)
         progress(f"Translating {wanted.name or wanted.model or wanted.source.name}", None)
-        with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-            translation = translate(omc, wanted, Path(scratch).resolve())
-            with zipfile.ZipFile(packed := Path(scratch, "description.fmu"), "w") as archive:
+        with Scratch() as scratch:
+            translation = translate(omc, wanted, scratch.resolve())
+            with zipfile.ZipFile(packed := scratch / "description.fmu", "w") as archive:
                 archive.write(translation.tree / "modelDescription.xml", "modelDescription.xml")
             self.description: Description = describe(packed)
-            listing = json.loads(Path(scratch, f"{translation.name}_info.json").read_bytes(), strict=False)
+            listing = json.loads((scratch / f"{translation.name}_info.json").read_bytes(), strict=False)
         self.name = translation.name
         self._equations: list[Equation] = listing["equations"]
 
-    def surrogate(self, values: Mapping[str, float] | None = None, step: float = 1e-3) -> Surrogate:
-        """With the model's inputs, outputs and top-level parameters. `values` changes parameters at any level."""
+    def unit_of(self, name: str) -> Unit | None:
+        """Its own, or else that of a variable which it equals."""
+        variables = self.description.variables
+        if name not in variables:
+            return None
+        same = [each for each in variables.values() if each.is_real and each.reference == variables[name].reference]
+        return next((each.unit for each in (variables[name], *same) if each.unit and each.unit.name), None)
+
+    def parameters_behind(self, component: str) -> set[str]:
+        """The top-level parameters from which any of the component's own are worked out."""
+        uses = {
+            name: equation.get("uses", [])
+            for equation in self._equations
+            if equation.get("section") == "parameter"
+            for name in equation.get("defines", [])
+        }
+        found, new = set[str](), {name for name in uses if name.startswith(f"{component}.")}
+        while new:
+            found |= new
+            new = {used for name in new for used in uses.get(name, [])} - found
+        return {name for name in found if "." not in name}
+
+    def surrogate(
+        self, values: Mapping[str, float] | None = None, step: float = 1e-3, fixed: Collection[str] = ()
+    ) -> Surrogate:
+        """With the model's inputs, outputs and top-level parameters, of which those `fixed` cannot be set.
+
+        `values` changes parameters at any level.
+        """
         description, values = self.description, values or {}
         settable = {
             each.name: Port.of(each) for each in description.with_causality("parameter") if each.type != "String"
@@ -89,13 +114,10 @@ class FlatModel:
             ) from None
         # Setting a parameter that reaches nothing, such as one of a replaced actuator, must not seem to work.
         reached = casadi.which_depends(casadi.vertcat(start, evolve, results), knowns, 1, False)[len(inputs) :]
-        parameters = [
-            port if used else replace(port, minimum=port.start, maximum=port.start)
-            for port, used in zip(parameters, reached, strict=True)
-        ]
-        # Other importers need not heed those limits, so another value also makes the start NaN, which the FMU refuses.
-        for port, used in zip(parameters, reached, strict=True):
-            if not used:
+        for at, port in enumerate(parameters):
+            if not reached[at] or port.name in fixed:
+                parameters[at] = replace(port, minimum=port.start, maximum=port.start)
+                # Other importers need not heed limits, so another value also makes the start NaN, which is refused.
                 start[0] += casadi.sqrt(-casadi.fabs(given[port.name] - port.start))
         surrogate = Surrogate(
             family="graph",

@@ -13,7 +13,7 @@ import casadi
 import numpy as np
 
 from cosim.errors import InputError, RunError, unknown_name
-from cosim.files import cache_folder
+from cosim.files import cached
 from cosim.master.run import run
 from cosim.signals.table import Table
 from cosim.system.system import Connection, System
@@ -240,5 +240,5 @@ def _rig_surrogate() -> Surrogate:
 
 def _rig_fmu() -> Path:
     key = hashlib.sha256(storage.files(_rig_surrogate())[storage.DEFINITION] + version("pysurr").encode())
-    path = cache_folder("rigs") / f"{key.hexdigest()[:24]}.fmu"
-    return path if path.exists() else export(_rig_surrogate(), path, platforms=["host"])
+    name = f"{key.hexdigest()[:24]}.fmu"
+    return cached("rigs", name, lambda draft: export(_rig_surrogate(), draft, platforms=["host"]))
