@@ -13,6 +13,12 @@ def unreadable(path: PathLike, error: OSError) -> InputError:
     return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")
 
 
+def refuse_modelica(path: Path) -> None:
+    """For commands that need an FMU."""
+    if path.suffix.lower() == ".mo":
+        raise InputError(f"{path} is a Modelica model. Make its FMU with `pysurr build` first.")
+
+
 def read_text(path: Path, max_bytes: int) -> str:
     """A text file in UTF-8, or as Windows programs save it."""
     from charset_normalizer import from_bytes

@@ -208,6 +208,9 @@ def library_path(description: Description, identifier: str, folder: Path) -> Pat
         library = folder / "binaries" / name / f"{identifier}{LIBRARY_SUFFIX}"
         if library.is_file():
             return library
+    libraries = [each for name in HOST_PLATFORMS for each in (folder / "binaries" / name).glob(f"*{LIBRARY_SUFFIX}")]
+    if len(libraries) == 1:  # some exporters name it after the file instead
+        return libraries[0]
     raise InputError(
         f"{description.path} has no {identifier}{LIBRARY_SUFFIX} for this machine, although its description "
         "names that library. Export it again."

@@ -17,7 +17,7 @@ from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.fmu.archive import Archive
 from cosim.fmu.description import BASE_UNITS, Description, Experiment, Interface, Unit, Variable
-from cosim.reading import version_of
+from cosim.reading import refuse_modelica, version_of
 
 Keyed = dict[int, Variable]
 """FMI 2 points to a variable by its position, FMI 3 by its reference."""
@@ -31,6 +31,7 @@ _PARAMETERS = ("parameter", "calculatedParameter", "structuralParameter")
 
 def describe(path: PathLike) -> Description:
     """What the FMU declares about itself. The answer is reused for as long as the file is unchanged."""
+    refuse_modelica(Path(path))
     return _describe(Path(path).absolute(), version_of(Path(path)))
 
 

@@ -143,7 +143,8 @@ def _stream(supervisor: Supervisor, system: System, output: Path, progress: Prog
     layout = supervisor.plan(system, progress)
     last, rows = _no_rows(layout), 0
     with contextlib.ExitStack() as open_file:
-        writer = open_file.enter_context(TableWriter(output, list(layout.columns), layout.units, layout.rows))
+        writer = TableWriter(output, list(layout.columns), layout.units, layout.rows, keep_draft=bool(layout.rigs))
+        open_file.enter_context(writer)
 
         def deliver(part: Table) -> None:
             nonlocal last, rows

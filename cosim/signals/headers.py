@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -124,6 +125,15 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
             return None
         return rows[index]
 
+    # Each row may be looked at for a hundred headers above it.
+    @cache
+    def is_unit_row(index: int) -> bool:
+        return _is_unit_row(row_at(index) or [])
+
+    @cache
+    def is_remark(index: int, time: int) -> bool:
+        return is_unit_row(index) or _is_remark(rows[index], time)
+
     best: tuple[tuple[bool, bool, bool], Layout] | None = None
     units_above: list[str] = []
     index = 0
@@ -135,14 +145,15 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
             units_above = ["", *row[1:]]
         is_dspace = row[:2] == ["trace_names", ""]
         names = ["", "time", *row[2:]] if is_dspace else [re.sub(r"^[#%]\s*", "", row[0]), *row[1:]]
-        below = (row_at(index + step) for step in range(_MAX_ROWS_TO_UNITS))
-        units = next((each for each in below if each and _is_unit_row(each)), units_above)
+        units = next(
+            (rows[each] for each in range(index, index + _MAX_ROWS_TO_UNITS) if is_unit_row(each)), units_above
+        )
         columns = headings(names, list(map(_without_brackets, units)))
         if (time := find_time(columns)) is None:
             continue
         first = index
         while (each := row_at(first)) is not None and (
-            not any(each) or (first < index + _MAX_ROWS_TO_DATA and _is_remark(each, time[0]))
+            not any(each) or (first < index + _MAX_ROWS_TO_DATA and is_remark(first, time[0]))
         ):
             first += 1
         # A title block may hold a "Time" too, but not one with numbers running down beneath it.
@@ -159,8 +170,8 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
 
 
 def _is_remark(row: list[str], time: int) -> bool:
-    """Whether a row under the header tells of the columns: their units, sensors, filters or starting dates."""
-    if _is_unit_row(row) or re.match(COMMENT, row[0]):
+    """Whether a row under the header tells of the columns: their sensors, filters or starting dates."""
+    if re.match(COMMENT, row[0]):
         return True
     filled = [cell for cell in row if cell]
     all_dates = len(filled) > 1 and all(":" in cell and _NUMBER_START.match(cell) for cell in filled)

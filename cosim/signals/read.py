@@ -13,7 +13,7 @@ import polars as pl
 from cosim.errors import InputError
 from cosim.reading import read_text, unreadable
 from cosim.signals.cells import typed_columns
-from cosim.signals.columns import match_columns, select_columns  # noqa: F401
+from cosim.signals.columns import match_columns
 from cosim.signals.escaping import unescaped
 from cosim.signals.headers import MAX_TITLE_ROWS, TIME_BASE, Heading, find_layout, find_time, headings
 from cosim.signals.rows import data_rows
@@ -55,6 +55,8 @@ def read_table(source: TableSource, *, needed: Sequence[str] | None = None, keep
     file = Path(source) if isinstance(source, str | os.PathLike) else None
     if file is None:
         sheet = _arrow_sheet("The table", _from_frame(source), needed)
+    elif "=" in file.name and not file.exists():
+        raise InputError(f"There is no table named {file}. To give an input a constant value, use --set {file}.")
     elif file.suffix.lower() in (".xlsx", ".xls", ".xlsm", ".ods"):
         raise InputError(f"{file} is a workbook. Save its sheet as CSV.")
     elif file.suffix.lower() == ".parquet":
@@ -154,7 +156,8 @@ def _csv_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
     layout = find_layout(text, path)
     if layout is None or len(layout.headings) == 1:  # perhaps the columns are aligned with spaces
         tabbed = pl.Series([text]).str.replace_all(r"(?m)^[ \t#%]+", "").str.replace_all(r" +([^ \[(\r\n])", "\t${1}")
-        if (spaced := find_layout(tabbed[0], path)) and len(spaced.headings) > 1:
+        spaced = find_layout(tabbed[0], path)
+        if spaced and len(spaced.headings) > 1 and tabbed[0].find(spaced.separator, spaced.offset) >= 0:
             text, layout = tabbed[0], spaced
     if layout is None:
         raise _no_time_column(path)

@@ -35,19 +35,27 @@ def write_table(table: Table, path: PathLike) -> None:
 class TableWriter:
     """Streams rows to a draft, which replaces `path` when the `with` block ends without an error.
 
-    `rows` is the number expected, if known. It only decides what is quickest.
+    `rows` is the number expected, if known. It only decides what is quickest. `keep_draft` is as for `replacing`.
     """
 
     def __init__(
-        self, path: PathLike, names: Sequence[str], units: Mapping[str, str] | None = None, rows: int | None = None
+        self,
+        path: PathLike,
+        names: Sequence[str],
+        units: Mapping[str, str] | None = None,
+        rows: int | None = None,
+        keep_draft: bool = False,
     ) -> None:
         check_table_path(path)
         self._path, self._names, self._units = Path(path), list(names), dict(units or {})
+        self._keep_draft = keep_draft
         self._small = rows is not None and rows * (1 + len(names)) <= _FEW_CELLS
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            file = stack.enter_context(stack.enter_context(replacing(self._path)).open("wb"))
+            file = stack.enter_context(
+                stack.enter_context(replacing(self._path, keep_draft=self._keep_draft)).open("wb")
+            )
             names = ["time", *self._names]
             is_parquet = self._path.suffix.lower() == ".parquet"
             self._sink = _Parquet(file, names, self._units) if is_parquet else _Csv(file, names, self._small)

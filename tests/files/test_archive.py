@@ -28,6 +28,12 @@ def test_only_what_runs_is_unpacked(tmp_path, slash):
     assert library_path(found, "m", folder) == folder / LIBRARY
 
 
+def test_a_lone_library_may_have_another_name(tmp_path):
+    found = describe(fmu(tmp_path, {LIBRARY.replace("/m.", "/other."): ""}))
+    unpack(found, tmp_path / "out")
+    assert library_path(found, "m", tmp_path / "out").stem == "other"
+
+
 @pytest.mark.parametrize("name", ["../x", "resources/../../x", "resources\\..\\..\\x", "/x", "C:\\x"])
 def test_paths_that_escape_are_refused(tmp_path, name):
     with pytest.raises(InputError, match="outside the archive"):
@@ -60,6 +66,8 @@ def test_limits(tmp_path, monkeypatch, limit, message):
 def test_wrong_files_are_named(tmp_path):
     with pytest.raises(InputError, match="Cannot read"):
         describe(tmp_path / "absent.fmu")
+    with pytest.raises(InputError, match="pysurr build"):
+        describe(tmp_path / "Motor.mo")
     with pytest.raises(InputError, match="contents, not the folder"):
         describe(zipped(tmp_path / "a.fmu", {"model/modelDescription.xml": XML}))
     with pytest.raises(InputError, match="line 1"):

@@ -159,6 +159,7 @@ def test_unit_row_and_a_temperature_named_like_time(read):
         ("time,F\n#N/A,#N/A\n1,2\n2,3\n", "row 2"),
         ("Time 1 [s],F,Time 2 [s],u\n0,1,0,1\n0.5,2,0.1,2\n", "second time column, 'Time 2'"),
         ('time,F\n0,1\n1,"2\n2,3\n', "row 3"),
+        ("time since start,F\n0,1\n1,2\n", "no time column"),
         ("0,1\n1,2\n", "no time column"),
         ("sample,F\n0,1\n", "no time column"),
         ("", "no time column"),
