@@ -35,7 +35,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     text = str(from_bytes(content, 1, 1, threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "\0")
     if "\0" in text:
         raise InputError(f"{path} is not a text file, or is damaged. Save it as UTF-8 text.")
-    return text
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 def version_of(path: Path) -> tuple[int, ...]:

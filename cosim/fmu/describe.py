@@ -119,8 +119,7 @@ def _variables(root: Element, fmi: int) -> tuple[list[Variable], dict[str, str]]
 
     Reading spends most of its time here, so the loop takes each element's attributes once and calls little.
     """
-    units: dict[str | None, Unit | None] = {**unit_definitions(root.findall("UnitDefinitions/Unit")), "": None}
-    units[None] = None
+    units = unit_definitions(root.findall("UnitDefinitions/Unit"))
     declared_types = {}
     for definition in root.iterfind("TypeDefinitions/*"):
         typed = definition if fmi == 3 else next(iter(definition), definition)
@@ -152,8 +151,8 @@ def _variables(root: Element, fmi: int) -> tuple[list[Variable], dict[str, str]]
         start, unit = attributes.get("start"), attributes.get("unit")
         if fmi == 3 and len(element) and (starts := [each.get("value", "") for each in element.iterchildren("Start")]):
             start = " ".join(starts)
-        if unit not in units:
-            units[unit] = Unit(unit or "")
+        if unit and unit not in units:
+            units[unit] = Unit(unit)
         if "derivative" in attributes:
             derivatives[name] = attributes["derivative"]
         roles = own.get("causality", "local"), own.get("variability"), own.get("initial")
@@ -169,7 +168,7 @@ def _variables(root: Element, fmi: int) -> tuple[list[Variable], dict[str, str]]
             initial,
             start,
             own.get("description", ""),
-            units[unit],
+            units[unit] if unit else None,
             "relativeQuantity" in attributes and is_true(attributes["relativeQuantity"]),
             _number(attributes["min"]) if "min" in attributes else None,
             _number(attributes["max"]) if "max" in attributes else None,

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Protocol
 
 import numpy as np
 
 from cosim.errors import InputError
 from cosim.fmu.description import Unit, Variable
-from cosim.signals.headers import Heading, bare_name
 from cosim.signals.table import Table
 from cosim.system.units import conversion
 
@@ -29,6 +27,8 @@ def match_columns(table: Table, names: Iterable[str]) -> dict[str, str]:
 
     An exact name wins, then one that differs by an attached unit (`y[m]`), then one that differs in letter case.
     """
+    from cosim.signals.headers import Heading, bare_name  # not for a run with no table
+
     spellings: list[dict[str, list[str]]] = [{}, {}, {}]
     for column in table.columns:
         unit = table.units.get(column, "")
@@ -103,6 +103,8 @@ def refuse_misnamed_columns(table: Table, variables: Iterable[str], unfed: Mappi
     takes_text = any(each.type in ("String", "Enumeration") for each in unfed.values())
     for column in table.names:
         if column not in known and (takes_text or np.asarray(table[column]).dtype.kind in "fiub"):
+            from difflib import get_close_matches
+
             by_folded = {name.casefold(): name for name in unfed}
             name = by_folded[get_close_matches(column.casefold(), by_folded, n=1, cutoff=0)[0]]
             raise InputError(

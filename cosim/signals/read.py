@@ -151,8 +151,6 @@ def _arrow_sheet(path: Path | str, stored: Any, needed: Sequence[str] | None) ->
 
 def _csv_sheet(path: Path, needed: Sequence[str] | None) -> _Sheet:
     text = read_text(path, MAX_CSV_BYTES)
-    if "\n" not in text:
-        text = text.replace("\r", "\n")
     layout = find_layout(text, path)
     if layout is None or len(layout.headings) == 1:  # perhaps the columns are aligned with spaces
         tabbed = pl.Series([text]).str.replace_all(r"(?m)^[ \t#%]+", "").str.replace_all(r" +([^ \[(\r\n])", "\t${1}")
@@ -198,6 +196,13 @@ def _array(sheet: _Sheet, name: str, keep_gaps: bool) -> np.ndarray:
     return values
 
 
+def _may_be_days(name: str, values: np.ndarray) -> bool:
+    """Seconds of that size come in whole microseconds, and fractions of a day hardly ever."""
+    if not _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1]:
+        return False
+    return bool(re.search("(?i)date|stamp|stempel", name) or np.abs(values - values.round(6)).max() > 1e-8)
+
+
 def _seconds(sheet: _Sheet) -> np.ndarray:
     values = _array(sheet, sheet.time, keep_gaps=False)
     if values.dtype.kind not in "fiu":
@@ -205,8 +210,7 @@ def _seconds(sheet: _Sheet) -> np.ndarray:
             f"{sheet.place(sheet.time, 0)}: '{values[0]}' is not a time. "
             "Write seconds, or a form such as 00:01:30.5 or 2024-12-31 12:01:30.5."
         )
-    dated = sheet.time not in sheet.units and re.search("(?i)date|stamp|stempel", sheet.time)
-    if dated and _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1]:
+    if sheet.time not in sheet.units and _may_be_days(sheet.time, values):
         raise InputError(
             f"{sheet.place(sheet.time, 0)}: {values[0]} may be seconds, or a spreadsheet's date in days. "
             f"Name the column '{sheet.time} [s]' or '{sheet.time} [d]'."

@@ -10,8 +10,8 @@ from cosim.errors import InputError
 from cosim.signals.cells import Place
 
 _CLOCK = r"^(?:(?<d>\d+) days? )?(?:(?<h>\d+):)?(?<m>\d\d?):(?<s>\d\d(?:\.\d+)?)$"
-_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d %b %Y")
-_DATES += ("%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d")
+_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d %b %Y"]
+_DATES += ["%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d"]
 _TIMES = ("%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
 _DAY = 86_400
 

@@ -153,6 +153,7 @@ def test_unit_row_and_a_temperature_named_like_time(read):
         ("time,F\n10:00:00,1\n10:00:01,1\n10:0o:02,1\n", "row 4.*'10:0o:02' is not a time"),
         ("time,F\nnoon,1\n", "'noon' is not a time"),
         ("time,F\n12:30,1\n12:31,1\n", "'12:30' is not a time"),
+        ("time,F\n45365.5,1\n45365.5000115741,1\n", "date in days"),
         ("Timestamp,F\n45365.5,1\n", "date in days"),
         ("time,F\n0,1\n1,2\nO2,3\n", "row 4.*'O2' is not a number"),
         ("time,F\nO.0,1\n1,2\n2,3\n", "row 2.*'O.0' is not a number"),
