@@ -1,19 +1,22 @@
 """One instance of an FMU in this process, for FMI 1, 2 and 3."""
 
+import contextlib
 import ctypes
 import itertools
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from ctypes import c_double, c_void_p
+from pathlib import Path
 from typing import Any, ClassVar
+from urllib.parse import unquote
 
 import numpy as np
 
 from cosim.errors import InputError, RunError
 from cosim.fmu import library, messages
 from cosim.fmu.description import Interface, Variable
-from cosim.fmu.member import Call, Member, Outcome, Rollback, Setup, Stepper
+from cosim.fmu.member import FATAL, Call, Member, Outcome, Rollback, Setup, Stepper
 from cosim.fmu.narrow import C_TYPES, Narrow, get_narrow, set_narrow
 from cosim.fmu.values import Texts
 from cosim.native.language import WARNING, function_address
@@ -22,6 +25,7 @@ MAX_FRESH_OPENMODELICA_INSTANCES = 400
 """Each uses up one of a process's 1,024 thread keys for good. Beyond this many, instances are reset and reused."""
 
 _LAST_SUCCESSFUL_TIME = 2
+_REASONS = ("logStatusError", "logStatusFatal")
 _openmodelica_instances = itertools.count()
 
 
@@ -42,6 +46,7 @@ class Instance(Member):
         self.handle = 0
         self._initialised = self._reusable = False
         self._library = library.borrow(description, interface)
+        self._callbacks = messages.callbacks(setup.label.encode(), description)
 
     @property
     @abstractmethod
@@ -87,11 +92,19 @@ class Instance(Member):
             self._reusable = next(_openmodelica_instances) > MAX_FRESH_OPENMODELICA_INSTANCES
         if not self.handle:
             raise RunError(f"'{self.setup.label}' could not be instantiated.")
+        self._ask_for_reasons()
         self._configure()
         # Some FMUs ignore start values that arrive in initialisation mode.
-        self._write_values("parameter", "local", "output")
+        self._write_values("parameter", "calculatedParameter", "local", "output")
         self._enter_initialisation(start, stop)
         self._write_values("input")
+
+    def _ask_for_reasons(self) -> None:
+        """An FMU need not say why it fails unless these log categories are on. Debug logging as a whole is slow."""
+        if wanted := [name.encode() for name in _REASONS if name in self.setup.description.log_categories]:
+            categories = (ctypes.c_char_p * len(wanted))(*wanted)
+            with contextlib.suppress(InputError):
+                self.function("SetDebugLogging")(c_void_p(self.handle), 1, ctypes.c_size_t(len(wanted)), categories)
 
     def _configure(self) -> None:
         """Set structural parameters, where the FMI version has them."""
@@ -138,9 +151,14 @@ class Instance(Member):
         state = "FMUState" if description.fmi == 3 else "FMUstate"
         return Rollback(self.handle, *(self.address(verb + state) for verb in ("Get", "Set", "Free")))
 
+    def note_failure(self, status: int) -> None:
+        super().note_failure(status)
+        self._library.corrupted |= status == FATAL
+
     def close(self, healthy: bool) -> None:
-        if not self.handle or self.beyond_help:
+        if not self.handle or self._library.corrupted:
             return
+        healthy &= not self.has_failed
         try:
             if healthy and self._initialised:
                 self.call(self.terminate_name)
@@ -148,7 +166,7 @@ class Instance(Member):
                     self.call("Reset")
                     self._library.parked[bool(self.setup.solver)], self.handle = self.handle, 0
         finally:
-            if self.handle:
+            if self.handle and not self._library.corrupted:
                 self.function(self.free_name)(c_void_p(self.handle))
             self.handle = 0
         self._library.in_use = not healthy or self.interface.single_instance
@@ -170,9 +188,7 @@ class Fmi1Instance(Instance):
 
     def _instantiate(self, name: bytes, token: bytes) -> int:
         location, kind = self._library.folder.as_uri().encode(), b"application/x-fmu-sharedlibrary"
-        return self._construct(
-            "InstantiateSlave", name, token, location, kind, c_double(0), 0, 0, messages.FMI1_CALLBACKS, 0
-        )
+        return self._construct("InstantiateSlave", name, token, location, kind, c_double(0), 0, 0, self._callbacks, 0)
 
     def _enter_initialisation(self, start: float, stop: float | None) -> None:
         self._span = c_double(start), stop is not None, c_double(stop or 0)
@@ -213,9 +229,8 @@ class Fmi2Instance(Instance):
     _prefix = "fmi2"
 
     def _instantiate(self, name: bytes, token: bytes) -> int:
-        resources = (self._library.folder / "resources").as_uri().encode()
-        callbacks = ctypes.byref(messages.FMI2_CALLBACKS)
-        return self._construct("Instantiate", name, not self.setup.solver, token, resources, callbacks, 0, 0)
+        resources = resource_uri(self._library.folder).encode()
+        return self._construct("Instantiate", name, not self.setup.solver, token, resources, self._callbacks, 0, 0)
 
     def _enter_initialisation(self, start: float, stop: float | None) -> None:
         self.call("SetupExperiment", *_experiment(self.setup, start, stop))
@@ -236,10 +251,9 @@ class Fmi3Instance(Instance):
 
     def _instantiate(self, name: bytes, token: bytes) -> int:
         resources = os.fsencode(self._library.folder / "resources") + os.sep.encode()
-        self._logger = messages.fmi3_logger(name)
         if self.setup.solver:
-            return self._construct("InstantiateModelExchange", name, token, resources, 0, 0, None, self._logger)
-        options = 0, 0, 0, 0, None, ctypes.c_size_t(0), None, self._logger, None
+            return self._construct("InstantiateModelExchange", name, token, resources, 0, 0, None, self._callbacks)
+        options = 0, 0, 0, 0, None, ctypes.c_size_t(0), None, self._callbacks, None
         return self._construct("InstantiateCoSimulation", name, token, resources, *options)
 
     def _configure(self) -> None:
@@ -253,6 +267,13 @@ class Fmi3Instance(Instance):
 
     def _enter_initialisation(self, start: float, stop: float | None) -> None:
         self.call("EnterInitializationMode", *_experiment(self.setup, start, stop))
+
+
+def resource_uri(folder: Path) -> str:
+    """FMI 2's name for the resources of an unpacked FMU."""
+    resources = folder / "resources"
+    # pythonfmu undoes no escape but that of a space, and crashes on a folder that it cannot find.
+    return unquote(resources.as_uri()) if (resources / "slavemodule.txt").exists() else resources.as_uri()
 
 
 def _experiment(setup: Setup, start: float, stop: float | None) -> tuple[Any, ...]:

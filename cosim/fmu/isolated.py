@@ -12,10 +12,11 @@ from cosim.fmu.description import Variable
 from cosim.fmu.member import Call, Member, Outcome, Setup, Stepper
 from cosim.fmu.start import new_member
 from cosim.fmu.values import Texts
-from cosim.native.language import DISCARD, OK, WARNING
+from cosim.native.language import WARNING
 from cosim.process import Process, ProcessDied
 
 _Step = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, *[ctypes.c_double] * 2, *[ctypes.c_int64] * 5, ctypes.c_double)
+_Query = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 3)
 
 
 class Host:
@@ -26,36 +27,34 @@ class Host:
         self._calls: list[tuple[Any, Variable, int]] = []
         self._outcome = Outcome(time=np.nan)
 
-    def invoke(self, method: str, *arguments: Any) -> None:
-        getattr(self._member, method)(*arguments)
+    def invoke(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._member, method)(*arguments)
 
     def prepare_access(self, variables: Sequence[Variable], writing: bool) -> int:
         call = self._member.access(variables, writing).in_python()
         self._calls.append((call, variables[0], sum(map(self._member.setup.size, variables))))
         return len(self._calls) - 1
 
-    def access(self, number: int, values: list[Any] | None) -> list[Any]:
+    def access(self, number: int, values: list[Any] | None) -> tuple[int, list[Any] | None]:
         call, variable, size = self._calls[number]
         texts = self._member.texts
         cells = np.zeros(size, "i8") if values is None else texts.encode(variable, values)
-        self._check(call(cells))
-        return list(texts.decode(variable, cells).tolist()) if values is None else []
+        status = call(cells)
+        return status, texts.decode(variable, cells).tolist() if values is None and status <= WARNING else None
 
-    def prepare_steps(self) -> None:
+    def prepare_steps(self) -> bool:
         self._stepper = self._member.stepper(may_roll_back=False)
         self._step = _Step(self._stepper.function)
+        return bool(self._stepper.asks_to_end)
 
-    def step(self, time: float, step: float, end: float) -> tuple[int, float]:
+    def step(self, time: float, step: float, end: float) -> tuple[int, bytes]:
         stepper, out = self._stepper, ctypes.addressof(self._outcome)
         status = self._step(stepper.context, time, step, stepper.flag, out, out + 8, out + 16, out + 24, end)
-        if status == DISCARD and stepper.asks_to_end:
-            ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 3)(stepper.asks_to_end)(stepper.context, 3, out + 8)
-        self._check(OK if self._outcome.ends_run and status <= DISCARD else status)
-        return self._outcome.ends_run, self._member.end_time(self._outcome) if self._outcome.ends_run else end
+        return status, bytes(self._outcome)
 
-    def _check(self, status: int) -> None:
-        if status > WARNING:
-            raise RunError(self._member.explain(status))
+    def query(self, kind: int) -> tuple[int, bytes]:
+        answer = ctypes.c_int64()
+        return _Query(self._stepper.asks_to_end)(self._stepper.context, kind, ctypes.addressof(answer)), bytes(answer)
 
 
 class Isolated(Member):
@@ -69,34 +68,47 @@ class Isolated(Member):
         except ProcessDied as death:
             raise RunError(f"it {death}") from None
 
-    def _invoke(self, method: str, *arguments: Any) -> None:
+    def _invoke(self, method: str, *arguments: Any) -> Any:
         try:
-            self._process.call("invoke", method, *arguments)
+            return self._process.call("invoke", method, *arguments)
         except ProcessDied as death:
             raise RunError(f"'{self.setup.label}' {death} while starting or ending.") from None
+
+    def _relay(self, address: int, method: str, *arguments: Any) -> int:
+        """Make a call that answers through a pointer, and leave its answer at `address`."""
+
+        def remotely() -> int:
+            status, answer = self._ask(method, *arguments)
+            ctypes.memmove(address, answer, len(answer))
+            return int(status)
+
+        return self._as_status(remotely)
 
     def access(self, variables: Sequence[Variable], writing: bool) -> Call:
         number, variable = self._ask("prepare_access", variables, writing), variables[0]
 
-        def transfer(cells: np.ndarray) -> None:
-            if writing:
-                self._ask("access", number, self.texts.decode(variable, cells).tolist())
-            else:
-                cells[:] = self.texts.encode(variable, self._ask("access", number, None))
+        def transfer(cells: np.ndarray) -> int:
+            given = self.texts.decode(variable, cells).tolist() if writing else None
+            status, values = self._ask("access", number, given)
+            if values is not None:
+                cells[:] = self.texts.encode(variable, values)
+            return int(status)
 
         return self._interpreted(transfer)
 
     def stepper(self, may_roll_back: bool) -> Stepper:
-        self._ask("prepare_steps")
-
         def step(context: int, time: float, length: float, flag: int, out: int, *rest: float) -> int:
-            def remotely() -> None:
-                outcome = Outcome.from_address(out)
-                outcome.ends_run, outcome.time = self._ask("step", time, length, rest[-1])
+            return self._relay(out, "step", time, length, rest[-1])
 
-            return self._as_status(remotely)
+        query = _Query(lambda context, kind, answer: self._relay(answer, "query", kind))
+        asks_to_end = self.memory.keep(query) if self._ask("prepare_steps") else 0
+        return Stepper(self.memory.keep(_Step(step)), 0, asks_to_end=asks_to_end)
 
-        return Stepper(self.memory.keep(_Step(step)), 0)
+    def end_time(self, outcome: Outcome) -> float:
+        return float(self._invoke("end_time", outcome))
+
+    def explain(self, status: int) -> str:
+        return self.fault or str(self._invoke("explain", status))
 
     def enter_initialisation(self, start: float, stop: float | None) -> None:
         self._invoke("enter_initialisation", start, stop)
@@ -109,7 +121,7 @@ class Isolated(Member):
 
     def close(self, healthy: bool) -> None:
         try:
-            if healthy:
+            if healthy and not self.has_failed:
                 self._invoke("close", healthy)
         finally:
             self._process.close()

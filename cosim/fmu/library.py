@@ -5,7 +5,6 @@ binary has no variables at all, when sharing is safe and much kinder to the proc
 since some FMUs read their resources late.
 """
 
-import atexit
 import contextlib
 import ctypes
 import shutil
@@ -13,13 +12,14 @@ import tempfile
 import threading
 from collections import defaultdict
 from functools import cache, cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from fmpy import freeLibrary
 from llvmlite.binding import ObjectFileRef
 
 from cosim.errors import InputError
+from cosim.files import Scratch
 from cosim.fmu.archive import library_path, unpack
 from cosim.fmu.description import Description, Interface
 from cosim.native.language import WORD
@@ -27,6 +27,8 @@ from cosim.native.language import WORD
 _ELF_SYMBOL = np.dtype([("name", "<u4"), ("info", "<u2"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")])
 _STARTUP_BYTES = 1
 """The C compiler's own start-up code has a flag, which is no state of the model."""
+_BESIDE_IT_AND_ON_PATH = 8
+"""Where Windows looks for what a binary needs. Python's default leaves out the PATH, on which FMUs' tools are."""
 
 
 class Library:
@@ -39,6 +41,8 @@ class Library:
         self._functions: ctypes.CDLL | None = None
         self._loads = 0
         self.in_use = False
+        self.corrupted = False
+        """After a fatal status FMI allows no call for any instance of the binary, not even to free it."""
         self.parked: dict[bool, int] = {}
         """An instance that was reset instead of freed, by whether it is for Model Exchange."""
 
@@ -46,7 +50,7 @@ class Library:
     def functions(self) -> ctypes.CDLL:
         if self._functions is None:
             try:
-                self._functions = ctypes.CDLL(str(self._path))
+                self._functions = ctypes.CDLL(str(self._path), winmode=_BESIDE_IT_AND_ON_PATH)
             except OSError as error:
                 cause = str(error).removeprefix(f"{self._path}: ")
                 raise InputError(
@@ -61,6 +65,8 @@ class Library:
         tidy = self._description.from_openmodelica or "PythonFMU" in self._description.tool
         if self._functions is None or tidy or self.has_no_variables:
             return
+        from fmpy import freeLibrary
+
         freeLibrary(self._functions._handle)
         self._functions, self._loads = None, self._loads + 1
         # A new file, since the system may hold on to the old one and would hand it back.
@@ -93,16 +99,27 @@ _lock = threading.Lock()
 
 
 @cache
-def scratch() -> str:
-    folder = tempfile.mkdtemp(prefix="pysurr-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+def _scratch() -> Scratch:
+    return Scratch()
+
+
+def scratch() -> Path:
+    """A folder for loaded binaries, which lasts as long as this process."""
+    return _scratch().path
+
+
+def fmpy_folder() -> Path:
+    """Where FMPy's own binaries are. Importing it would slow the start of every run."""
+    spec = find_spec("fmpy")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent
 
 
 def borrow(description: Description, interface: Interface) -> Library:
     """A copy for one instance, which gives it back by clearing `in_use`."""
     with _lock:
         copies = _copies[description, interface]
+        copies[:] = [copy for copy in copies if not copy.corrupted]
         library = next((copy for copy in copies if not copy.in_use or copies[0].has_no_variables), None)
         if library is None:
             copies.append(library := Library(description, interface))

@@ -106,8 +106,7 @@ class Member(ABC):
         self.memory = Memory()
         self.fault = ""
         """Why a call failed, where more is known than its status."""
-        self.beyond_help = False
-        """After a fatal status FMI allows no call at all, not even to free the instance."""
+        self.has_failed = False
         self._calls: dict[tuple[bool, str], Callable[[np.ndarray], int]] = {}
 
     @abstractmethod
@@ -142,8 +141,12 @@ class Member(ABC):
     def explain(self, status: int) -> str:
         return self.fault or f"it returned the status '{STATUS_NAMES.get(status, status)}'"
 
+    def note_failure(self, status: int) -> None:
+        """Remember which calls FMI allows no more."""
+        self.has_failed = True
+
     def failure(self, action: str, status: int) -> RunError:
-        self.beyond_help |= status == FATAL
+        self.note_failure(status)
         return RunError(f"'{self.setup.label}' failed {action}: {self.explain(status)}.")
 
     def read(self, variable: Variable) -> np.ndarray:

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from cosim.errors import InputError
+from cosim.fmu.member import Setup
 from cosim.system.names import Port
 from cosim.system.signals import Column, Ramp, Signal, shortest_period
 from cosim.system.system import System
@@ -176,10 +177,20 @@ def _default_step(system: System, wiring: Wiring, span: float) -> Fraction:
         return step
     for link in wiring.links.values():
         if not isinstance(link.source, Port) and (detail := _detail(link.source, span)) < step:
-            step = _exact(detail)
+            grid = _own_grid(setups[link.target.member])
+            step = min(step, _exact(grid) * max(1, int(detail / grid + 1e-6))) if grid else _exact(detail)
     # It must divide the interval, and for an FMU that cannot shorten its last step, the run.
     whole = settings.interval or (span if rigid and not wishes else 0)
     return _exact(whole) / math.ceil(_exact(whole) / step) if whole else step
+
+
+def _own_grid(setup: Setup) -> float | None:
+    """The step of which an FMU wants whole multiples."""
+    interface = setup.description.co_simulation
+    if setup.solver or interface is None:
+        return None
+    grid = interface.fixed_step or (None if interface.variable_step else setup.description.experiment.step)
+    return grid if grid and grid > 0 else None
 
 
 def _detail(signal: Signal, span: float) -> float:

@@ -8,7 +8,7 @@ from cosim.master.prediction import TRACK_BYTES, predicted, push, track_at
 from cosim.master.sources import rows_at
 from cosim.native.dense import copy
 from cosim.native.entry import Entry
-from cosim.native.language import OK, WARNING, WORD, call, compiled, floats, ints, struct, view
+from cosim.native.language import DISCARD, OK, WARNING, WORD, call, compiled, floats, ints, struct, view
 
 
 @struct
@@ -43,6 +43,8 @@ class Control(ctypes.Structure):
 
 control_at, rollback_at = view(Control), view(Rollback)
 ROLLBACK_BYTES = ctypes.sizeof(Rollback)
+_DISCARDED = 4.0
+"""The error, in units of the tolerance, that a discarded step counts as."""
 
 
 @compiled
@@ -96,11 +98,11 @@ def _save_or_restore(control: Control, run: Run, saving: bool) -> int:
             # Not every FMU reuses a state that it is handed.
             call(rollback.free, rollback.context, slot)
             ints(slot)[0] = 0
-        if (
-            call(rollback.save if saving else rollback.restore, rollback.context, slot if saving else ints(slot)[0])
-            > WARNING
-        ):
-            control.failed_member = i + 1
+        status = call(
+            rollback.save if saving else rollback.restore, rollback.context, slot if saving else ints(slot)[0]
+        )
+        if status > WARNING:
+            control.failed_member, run.failed_status = i + 1, status
             return FAILED
     source, target = (control.history, control.saved_history) if saving else (control.saved_history, control.history)
     copy(ints(source), ints(target), control.history_words)
@@ -135,18 +137,23 @@ def controlled_step(address: int, until: int) -> int:
         # Signals are known ahead, so a step too long for them is shortened before any FMU takes it.
         error = _signal_error(control, run, start + ticks)
         if error <= 1 or ticks <= control.shortest:
+            can_shorten = ticks > control.shortest
             if take_step(run, ticks):
-                return FAILED
-            if run.ending_op:
+                # With this status an FMU asks for a shorter step.
+                if run.failed_status != DISCARD or run.ending_op or not (can_shorten and _can_repeat(control)):
+                    return FAILED
+                run.failed_op, error = 0, _DISCARDED
+            elif run.ending_op:
                 return OK
-            if execute(run, run.exchange):
+            elif execute(run, run.exchange):
                 return FAILED
-            run.exchanged = 1
-            error = max(error, _error(control, control.signal_count, control.count, run.time))
-            if error <= 1 or ticks <= control.shortest or not _can_repeat(control):
-                adapted = _adapt(control, ticks, error)
-                control.length = max(adapted, control.length) if adapted > ticks else adapted
-                return OK
+            else:
+                run.exchanged = 1
+                error = max(error, _error(control, control.signal_count, control.count, run.time))
+                if error <= 1 or not (can_shorten and _can_repeat(control)):
+                    adapted = _adapt(control, ticks, error)
+                    control.length = max(adapted, control.length) if adapted > ticks else adapted
+                    return OK
             control.repeated += 1
             set_clock(run, start)
             if _save_or_restore(control, run, False) or execute(run, run.exchange):

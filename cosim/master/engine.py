@@ -26,6 +26,7 @@ from cosim.master.schemes import Stepping
 from cosim.master.team import Team, Trial, spare_cores, step_together
 from cosim.master.timing import Logbook
 from cosim.master.watch import Watch
+from cosim.native.language import DISCARD
 from cosim.system.names import Key, Port
 from cosim.system.system import System
 from cosim.system.wiring import Link, TimedValue, is_changeable, wire
@@ -268,16 +269,16 @@ class Engine:
     def _explain_failure(self) -> str:
         run, now = self.run, f"t = {self.run.time:.9g} s"
         if self.control and self.control.failed_member:
-            self._failed.add(index := self.control.failed_member - 1)
+            self.members[index := self.control.failed_member - 1].note_failure(run.failed_status)
             return f"'{self.layout.labels[index]}' could not save or restore its state at {now}. Set rollback to false."
         if self.realtime and (cause := self.realtime.explain(run.time)):
             self._failed.update(self.realtime.failed)
             return cause
         op = loop.Op.from_address(run.failed_op)
         if op.member:
-            self._failed.add(op.member - 1)
             action = f"in the step from {now}" if op.kind == loop.STEP else f"to exchange values at {now}"
             message = str(self.members[op.member - 1].failure(action, run.failed_status))
+            message += " Try a shorter step." * (op.kind == loop.STEP and run.failed_status == DISCARD)
         else:
             message = (
                 f"No solution of the algebraic loop {self._program.loops[op.context]} was found at {now}. "

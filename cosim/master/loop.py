@@ -101,9 +101,12 @@ def set_clock(run: Run, tick: int) -> None:
 @compiled
 def step_times(run: Run, ticks: int) -> tuple[float, float]:
     """A step's length, which is the same float every time unless the stop cuts it short, and its end."""
-    end = time_at(run, run.tick + ticks)
-    whole = run.tick + ticks < run.stop_tick + run.stop_on_tick
-    return ticks * run.numerator / run.denominator if whole else end - run.time, end
+    step, end = ticks * run.numerator / run.denominator, time_at(run, run.tick + ticks)
+    if run.tick + ticks < run.stop_tick:
+        return step, end
+    # An FMU must refuse to pass the stop time, and may do so even for rounding.
+    whole = run.tick + ticks < run.stop_tick + run.stop_on_tick and run.time + step <= end
+    return step if whole else end - run.time, end
 
 
 @compiled

@@ -132,6 +132,8 @@ class Simulation:
 
     def set(self, name: str, value: Value) -> None:
         """Set an undriven input or a tunable parameter, from now on."""
+        if self._engine.ended_by:
+            raise RunError(f"'{self._engine.ended_by}' has ended the simulation, so nothing can be set any more.")
         (self._setters.get(name) or self._setters.setdefault(name, self._setter(self._ports(name))))(value)
 
     __getitem__, __setitem__ = get, set

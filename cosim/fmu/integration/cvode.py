@@ -2,11 +2,12 @@
 
 import ctypes
 from ctypes import byref, c_double, c_int64, c_void_p
+from functools import cache
 from typing import Any
 
-from fmpy.sundials import libraries
-
+from cosim.fmu.archive import HOST_PLATFORMS, LIBRARY_SUFFIX
 from cosim.fmu.integration.model import STEP_TOO_SMALL, Accuracy, Model, Solver, derivatives, model_at
+from cosim.fmu.library import fmpy_folder
 from cosim.native.entry import Entry
 from cosim.native.language import (
     ERROR,
@@ -73,6 +74,14 @@ def interpolate(address: int, time: float) -> int:
     return call(solver.dense_output, solver.memory, time, 0, solver.states)
 
 
+@cache
+def _libraries() -> list[ctypes.CDLL]:
+    """Each after those that it needs."""
+    folder = fmpy_folder() / "sundials" / HOST_PLATFORMS[0]
+    names = "core", "nvecserial", "sunmatrixdense", "sunlinsoldense", "cvode"
+    return [ctypes.CDLL(str(folder / f"sundials_{name}{LIBRARY_SUFFIX}")) for name in names]
+
+
 def _create(library: Any, name: str, *arguments: Any) -> c_void_p:
     function = library[name]
     function.restype = c_void_p
@@ -80,13 +89,13 @@ def _create(library: Any, name: str, *arguments: Any) -> c_void_p:
 
 
 def cvode_solver(model: Model, accuracy: Accuracy, memory: Memory) -> Solver:
-    core, cvode, vectors = libraries.sundials_core, libraries.sundials_cvode, libraries.sundials_nvecserial
+    core, vectors, matrices, linear_solvers, cvode = _libraries()
     n, context = c_int64(model.state_count), c_void_p()
     core["SUNContext_Create"](0, byref(context))
     states = _create(vectors, "N_VMake_Serial", n, c_void_p(model.states), context)
     absolute = _create(vectors, "N_VMake_Serial", n, c_void_p(memory.keep(accuracy.absolute)), context)
-    matrix = _create(libraries.sundials_sunmatrixdense, "SUNDenseMatrix", n, n, context)
-    linear_solver = _create(libraries.sundials_sunlinsoldense, "SUNLinSol_Dense", states, matrix, context)
+    matrix = _create(matrices, "SUNDenseMatrix", n, n, context)
+    linear_solver = _create(linear_solvers, "SUNLinSol_Dense", states, matrix, context)
     handle = _create(cvode, "CVodeCreate", _BDF, context)
     cvode["CVodeInit"](handle, c_void_p(right_hand_side.address), c_double(model.time), states)
     cvode["CVodeSetUserData"](handle, byref(model))

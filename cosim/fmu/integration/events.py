@@ -13,6 +13,7 @@ from cosim.fmu.integration.model import (
     move_to,
     resolution,
 )
+from cosim.fmu.member import FATAL
 from cosim.native.dense import copy
 from cosim.native.entry import Entry
 from cosim.native.language import ERROR, OK, WARNING, call, compiled, floats, int32s, ints, struct, view
@@ -26,7 +27,7 @@ INPUTS_SET, IN_EVENT_MODE = 1, 2
 
 
 @compiled
-def _settle(model: Model) -> int:
+def _iterate(model: Model) -> int:
     """Iterate in event mode until the discrete states rest, then return to continuous time."""
     info = model.event_info
     flags = int32s(info)
@@ -56,6 +57,21 @@ def _settle(model: Model) -> int:
     if status <= WARNING and model.indicator_count:
         status = call(model.get_indicators, model.instance, model.indicators, model.indicator_count)
     return status
+
+
+@compiled
+def _settle(model: Model) -> int:
+    status = _iterate(model)
+    has_next_event, next_event = int32s(model.event_info)[4], floats(model.event_info)[3]
+    if (
+        status > WARNING
+        or model.ended
+        or not (has_next_event and 0 <= model.time - next_event <= resolution(model.time))
+    ):
+        return status
+    # A time event may be announced for this very instant. Once, since some FMUs go on naming their last event.
+    status = call(model.enter_event_mode, model.instance)
+    return status if status > WARNING else _iterate(model)
 
 
 @compiled
@@ -118,6 +134,8 @@ def _advance(model: Model, target: float) -> tuple[int, bool]:
     integrates = target - before > resolution(target)
     if integrates:
         status = call(model.advance, model.solver, target)
+        if model.corrupted:
+            status, model.trouble = FATAL, 0
         if status > WARNING:
             return status, False
         model.restart = 0

@@ -86,7 +86,8 @@ class Integrated(Member):
 
     def enter_initialisation(self, start: float, stop: float | None) -> None:
         instance, model, fmi3 = self._instance, self._model, self.setup.description.fmi == 3
-        instance.enter_initialisation(start, stop)
+        # A time event within rounding of the stop is still taken, and an FMU must refuse to go past what it is told.
+        instance.enter_initialisation(start, None if stop is None else stop + 2e-10 * abs(stop) + 1e-12)
         model.instance, model.time = instance.handle, start
         model.set_time = instance.address("SetTime")
         model.set_states = instance.address("SetContinuousStates")
@@ -142,7 +143,9 @@ class Integrated(Member):
         trouble = _TROUBLES.get(self._model.trouble)
         return trouble.format(time=self._model.time) if trouble else self._instance.explain(status)
 
+    def note_failure(self, status: int) -> None:
+        self._instance.note_failure(status)
+
     def close(self, healthy: bool) -> None:
         self._solver.close()
-        if not self.beyond_help:
-            self._instance.close(healthy)
+        self._instance.close(healthy)

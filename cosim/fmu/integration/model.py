@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cosim.fmu.member import FATAL
 from cosim.native.language import WARNING, call, compiled, struct, view
 
 # Why an integration failed, where the FMU itself reported nothing.
@@ -53,6 +54,8 @@ class Model(ctypes.Structure):
     ended: int
     event_since_save: int
     trouble: int
+    corrupted: int
+    """Set by a fatal status. A solver retries a failed evaluation, which must then no longer reach the FMU."""
 
 
 model_at = view(Model)
@@ -85,9 +88,12 @@ def move_to(model: Model, time: float, states: int) -> int:
 
 @compiled
 def derivatives(model: Model, time: float, states: int, rates: int) -> int:
+    if model.corrupted:
+        return FATAL
     status = move_to(model, time, states)
     if status <= WARNING and model.state_count:
         status = call(model.get_derivatives, model.instance, rates, model.state_count)
+    model.corrupted = status == FATAL
     return status
 
 
