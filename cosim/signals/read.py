@@ -204,6 +204,8 @@ def _may_be_days(name: str, values: np.ndarray) -> bool:
 
 
 def _seconds(sheet: _Sheet) -> np.ndarray:
+    if sheet.columns[sheet.time].is_null().all():
+        raise InputError(f"{sheet.path}: the column '{sheet.time}' is empty. Export the file with a time in each row.")
     values = _array(sheet, sheet.time, keep_gaps=False)
     if values.dtype.kind not in "fiu":
         raise InputError(

@@ -18,13 +18,13 @@ _PREFIXES |= {"u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
 _PREFIXABLE: dict[str, tuple[float, str]] = {
     "g": (1e-3, "kg"),
     "Hz": (1, "1/s"),
-    "N": (1, "kg.m/s2"),
+    "N Newton Newtons": (1, "kg.m/s2"),
     "Pa": (1, "N/m2"),
     "J Nm Ws": (1, "N.m"),
     "Ns": (1, "N.s"),
     "Nms": (1, "N.m.s"),
     "W VA var": (1, "J/s"),
-    "V": (1, "W/A"),
+    "V Volt Volts": (1, "W/A"),
     "As": (1, "A.s"),
     "F": (1, "A.s/V"),
     "Ohm ohm Ω": (1, "V/A"),
@@ -36,7 +36,7 @@ _PREFIXABLE: dict[str, tuple[float, str]] = {
     "bar": (1e5, "Pa"),
     "Wh": (3600, "J"),
     "Ah": (3600, "A.s"),
-    "sec secs second seconds Sec Second Seconds": (1, "s"),
+    "sec secs second seconds Sec Second Seconds sek sekunden": (1, "s"),
     "meter meters metre metres": (1, "m"),
 }
 _PLAIN: dict[str, tuple[float, str]] = {
@@ -74,6 +74,7 @@ _SUPERSCRIPTS = str.maketrans("⁻¹²³⁴", "-1234")
 _TOKEN = re.compile(r"([^\d\s.*·⋅/()^+-]+|1|\))(?:\^?([+-]?\d)|\^\(([+-]?\d)\))?(?!\d)|[/(]|[\s.*·⋅]+")
 _NO_UNIT = ("", "-", "[-]", "[]", "none", "None")
 _LONGEST_NAME = 64
+_GRAVITIES = {"g": "kgf/kg", "G": "kgf/kg", "mg": "kgf/t"}
 
 Size = tuple[float, tuple[int, ...]]
 """A factor to SI, and the exponents of the base units."""
@@ -88,6 +89,7 @@ def conversion(source: Unit | None, target: Unit | None, relative: bool = False)
     if source is None or target is None or source == target or {source.name, target.name} & set(_NO_UNIT):
         return 1.0, 0.0
     old, new = _defined(source), _defined(target)
+    old, new = _as_gravity(old, new), _as_gravity(new, old)
     # An angle is a pure number: exporters disagree on whether to declare it.
     if old.exponents is None or new.exponents is None or old.exponents[:-1] != new.exponents[:-1]:
         if source.name == target.name:
@@ -118,6 +120,13 @@ def _defined(unit: Unit) -> Unit:
     if bare and named.exponents and (not any(unit.exponents) or unit.exponents[:-1] == named.exponents[:-1]):
         return named
     return Unit(unit.name) if bare and not any(unit.exponents) else unit
+
+
+def _as_gravity(unit: Unit, other: Unit) -> Unit:
+    """Opposite an acceleration, g is not the gram."""
+    if unit.name in _GRAVITIES and other.name not in _GRAVITIES and other.exponents == parse_unit("m/s2").exponents:
+        return parse_unit(_GRAVITIES[unit.name])
+    return unit
 
 
 def _counts_cycles(rate: Unit, speed: Unit) -> bool:

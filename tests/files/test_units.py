@@ -65,3 +65,10 @@ def test_refusals(source, target, cause):
 @given(st.text(alphabet="kmNs.*/()^-1290 ", max_size=12))
 def test_any_name_parses_to_a_positive_factor_or_stays_unknown(name):
     assert 0 < parse_unit(name).factor < math.inf
+
+
+def test_g_is_gravity_only_opposite_an_acceleration():
+    assert conversion(Unit("g"), Unit("m/s2")) == pytest.approx((9.80665, 0))
+    assert conversion(Unit("mm/s2"), Unit("g")) == pytest.approx((1 / 9806.65, 0))
+    assert conversion(Unit("mg"), Unit("m/s2")) == pytest.approx((0.00980665, 0))
+    assert conversion(Unit("g"), Unit("kg")) == pytest.approx((0.001, 0))

@@ -154,6 +154,7 @@ def test_unit_row_and_a_temperature_named_like_time(read):
         ("time,F\nnoon,1\n", "'noon' is not a time"),
         ("time,F\n12:30,1\n12:31,1\n", "'12:30' is not a time"),
         ("time,F\n45365.5,1\n45365.5000115741,1\n", "date in days"),
+        ("X_Value\tF\n\t1\n\t2\n", "a time in each row"),
         ("Timestamp,F\n45365.5,1\n", "date in days"),
         ("time,F\n0,1\n1,2\nO2,3\n", "row 4.*'O2' is not a number"),
         ("time,F\nO.0,1\n1,2\n2,3\n", "row 2.*'O.0' is not a number"),
