@@ -19,7 +19,7 @@ lint: $(INSTALLED)
 # The peers are not in the lock. Ecos also needs Debian's libtbb12.
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[bench]"
-	for name in master surrogate_step build files fit recover hydraulics realtime; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in commands master surrogate_step files fit recover hydraulics realtime; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 install: $(INSTALLED)
 

@@ -40,10 +40,11 @@ def main():
                 for job in CASES[name]():
                     print(report(job), flush=True)
             except (RuntimeError, ValueError) as error:  # the other cases are still worth their minutes
-                failures.append(f"{name}: {error}")
+                print(error, file=sys.stderr)
+                failures.append(name)
         print(f"\n<!-- measured in {time.perf_counter() - began:.0f} s -->\n", flush=True)
     if failures:
-        raise SystemExit("\n".join(failures))
+        raise SystemExit(f"These cases failed: {', '.join(failures)}.")
 
 
 if __name__ == "__main__":

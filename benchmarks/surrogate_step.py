@@ -1,13 +1,10 @@
-"""The cost of one set, step and get of exported surrogates from a C host, and how long exports take.
+"""The cost of one set, step and get of exported surrogates from a C host.
 
 python benchmarks/surrogate_step.py
 """
 
-import os
 import sys
 import tempfile
-import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,26 +34,13 @@ def nanoseconds(fmu, surrogate, step):
     return min(run_in_c_host(**job, repeats=300).nanoseconds for _ in range(5))
 
 
-def seconds_to_export(surrogate, fmu, **options):
-    began = time.perf_counter()
-    export(surrogate, fmu, **options)
-    return time.perf_counter() - began
-
-
 def main(folder):
-    os.environ["PYSURR_CACHE"] = str(folder / "cache")
-    fmu = folder / "surrogate.fmu"
-    print(f"First export with an empty cache: {seconds_to_export(lag(), fmu, platforms=['host']):.1f} s")
-    print(f"Then the other four platforms: {seconds_to_export(lag(), fmu):.1f} s\n")
-    columns = ["FMI 2, ns", "FMI 3, ns", "at 1.37 steps, ns", "export, s", "all platforms, s", "unchanged, s"]
-    print(f"{'':20}" + "".join(f"{column:>19}" for column in columns))
+    print("| Surrogate | FMI 2, ns | FMI 3, ns | At 1.37 of its own steps, ns |\n|---|---|---|---|")
     for label, surrogate in SURROGATES.items():
-        one = seconds_to_export(replace(surrogate, name="one"), fmu, platforms=["host"])
-        steps = [nanoseconds(fmu, surrogate, surrogate.step * ratio) for ratio in (1, 1.37)]
-        every, again = (seconds_to_export(replace(surrogate, name="every"), fmu, fmi=3) for _ in range(2))
-        steps.insert(1, nanoseconds(fmu, surrogate, surrogate.step))
-        cells = [f"{each:19.1f}" for each in steps] + [f"{each:19.2f}" for each in (one, every, again)]
-        print(f"{label:20}{''.join(cells)}", flush=True)
+        fmi2, fmi3 = (export(surrogate, folder / f"{fmi}.fmu", fmi=fmi, platforms=["host"]) for fmi in (2, 3))
+        runs = (fmi2, 1), (fmi3, 1), (fmi2, 1.37)
+        cells = (f"{nanoseconds(fmu, surrogate, surrogate.step * ratio):.0f}" for fmu, ratio in runs)
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,16 +14,18 @@ from pysurr.surrogates.definition import Port, Surrogate
 STIFFNESS, DAMPING, HARDENING = 400.0, 2.0, 5e3
 
 
-def lag(step=0.01):
+def lag_fmu(path="lag.fmu"):
     """y' = 1 - y + u/2, so every member of a ring settles at 2 whatever the master."""
     arrays = {"A": -1, "B": 0.5, "c": 1, "C": 1, "D": 0, "d": 0, "x0": 0}
-    return Surrogate(
-        family="linear", arrays=arrays, inputs=[Port("u")], outputs=[Port("y")], step=step, continuous=True
-    )
+    lag = Surrogate(family="linear", arrays=arrays, inputs=[Port("u")], outputs=[Port("y")], step=0.01, continuous=True)
+    return pysurr.export(lag, path, platforms=["host"])
 
 
-def lag_fmu(path="lag.fmu"):
-    return pysurr.export(lag(), path, platforms=["host"])
+def ring(fmu, count):
+    system = pysurr.System()
+    for index in range(count):
+        system.add(f"m{index}", fmu).connect(f"m{index}.y", f"m{(index + 1) % count}.u")
+    return system
 
 
 def chain_model(masses, hardening=HARDENING, push=1.0):

@@ -44,6 +44,16 @@ def build():
         yield Job(f"Unchanged, {masses} masses", "build", [model], options)
 
 
+def first_use():
+    """With an empty cache. The build also downloads OpenModelica and compiles its run-time library."""
+    for label, function, source, output in (
+        ("`build`", "build", chain_model(10), "chain.fmu"),
+        ("`run`", "run", chain_fmu(10), "out.csv"),
+        ("`export`", "export", _new_surrogate(4), "out.fmu"),
+    ):
+        yield Job(label, function, [source], {"output": output}, cold=True)
+
+
 def _new_surrogate(states):
     normal = np.random.default_rng().normal
     arrays = {"A": normal(size=(states, states)) - 2 * states * np.eye(states), "B": normal(size=(states, 1))}
@@ -93,4 +103,4 @@ def compose():
     yield Job("Crane", "compose", ["crane"], {"laws": laws, "output": "crane.fmu"}, renew=renew)
 
 
-CASES = build, export, check, compose
+CASES = first_use, build, export, check, compose

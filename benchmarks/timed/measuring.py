@@ -71,6 +71,8 @@ class Job:
     """Of an answer, in percent."""
     answer: Callable = lambda result: result
     """Takes ours from what the function returned."""
+    cold: bool = False
+    """Whether to time only the command, and with an empty cache."""
 
     def command(self):
         words = [program("pysurr"), self.function, *self.arguments]
@@ -137,9 +139,15 @@ def _time_command(command, figures, renew):
 
 def _ours(job):
     figures = Figures()
+    if job.cold:
+        with tempfile.TemporaryDirectory() as cache:
+            figures.command, figures.megabytes = _process(["env", f"PYSURR_CACHE={cache}", *job.command()], True)
+        return figures
     if job.function in pysurr.__all__:
         function = getattr(pysurr, job.function)
-        if (kind := job.label.partition(",")[0]) not in _warm:  # imports, and compiles what a first use compiles
+        if (
+            kind := (job.function, job.label.partition(",")[0])
+        ) not in _warm:  # imports, and compiles what a first use compiles
             _warm.add(kind)
             job.renew()
             function(*job.arguments, **job.options)

@@ -45,7 +45,7 @@ def pyfmi_run(fmu, name, stop, rows, solver=None, settings=None):
     yield
     model = load_fmu(fmu, kind="ME" if solver else "CS")
     options = model.simulate_options()
-    options.update(ncp=rows, filter=name, result_handling="binary")
+    options.update(ncp=rows, filter=name.replace("[", "[[]"), result_handling="binary")
     if solver:
         options["solver"] = solver
         options[f"{solver}_options"] = {**options.get(f"{solver}_options", {}), **settings, "verbosity": 50}

@@ -8,7 +8,7 @@ import numpy as np
 import cosim
 from cosim.process import usable_cores
 from pysurr.conformance.pyfmi import pyfmi_python
-from timed.inputs import chain_fmu, chain_tip, lag_fmu, waves
+from timed.inputs import chain_fmu, chain_tip, lag_fmu, ring, waves
 from timed.measuring import Job, Peer, nrmse, program
 
 STEP = 0.01
@@ -33,10 +33,7 @@ def _pyfmi(fmu, name, stop, **options):
 
 
 def _ring(count):
-    system, fmu = cosim.System(), lag_fmu()
-    for index in range(count):
-        system.add(f"m{index}", fmu).connect(f"m{index}.y", f"m{(index + 1) % count}.u")
-    cosim.save_system(system, path := f"ring{count}.toml")
+    cosim.save_system(ring(lag_fmu(), count), path := f"ring{count}.toml")
     return path
 
 
@@ -75,7 +72,7 @@ def model_exchange():
     for solver in ("cvode", "radau", "rk4", "euler"):
         for stop in stops:
             fmpy = partial(_fmpy, fmu, "tip", fmi_type="ModelExchange", stop_time=stop, output_interval=STEP)
-            pyfmi = partial(_pyfmi, fmu, "tip", stop)
+            pyfmi = partial(_pyfmi, fmu, "x[10]", stop)  # it records this FMU's outputs late
             peers = {
                 "cvode": [fmpy(relative_tolerance=tolerance), pyfmi(solver="CVode", settings={"rtol": tolerance})],
                 "radau": [pyfmi(solver="Radau5ODE", settings={"rtol": tolerance})],
