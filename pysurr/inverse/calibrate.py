@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -14,9 +15,10 @@ from cosim.errors import InputError
 from cosim.files import PathLike, replacing
 from cosim.fmu.batched.model import names_of
 from cosim.progress import Progress, silent
-from cosim.signals.table import Table
+from cosim.signals.table import Table, TableSource
 from cosim.system.setups import check_choice
 from cosim.system.system import Value
+from pysurr.inverse import glitches
 from pysurr.inverse.confidence import half_widths
 from pysurr.inverse.experiment import Interpolation, destinations, read_experiment
 from pysurr.inverse.output_error import Box, OutputError
@@ -27,7 +29,7 @@ _TOO_WIDE = 0.25
 """A parameter is undetermined if its interval reaches this far, on each side, through its range."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
     values: dict[str, float]
     intervals: dict[str, tuple[float, float]]
@@ -51,7 +53,7 @@ class Calibration:
             for name, (lo, hi) in self.intervals.items()
         ]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"{name} = {value}  ({interval})" for name, value, interval in self.rows()]
         lines += [
             f"{name}: off by {error:.3g} % of its standard deviation" for name, error in self.replay_error.items()
@@ -61,7 +63,7 @@ class Calibration:
 
 
 def calibrate(
-    source: Table | PathLike,
+    source: TableSource,
     *,
     model: PathLike,
     parameters: Mapping[str, tuple[float, float]],
@@ -87,6 +89,7 @@ def calibrate(
     files = destinations([output, report], source, model)
     box = _checked_box(model, parameters, values)
     experiment = read_experiment(source, model, values, fitted=parameters)
+    experiment = glitches.without(experiment, spikes := glitches.spikes_of(experiment))
     for port in experiment.smooth + experiment.held:
         if port.name in parameters:
             raise InputError(f"'{port.name}' is both a column of the log and to be fitted. Leave out one of the two.")
@@ -126,18 +129,18 @@ def calibrate(
         experiment.table(outputs),
         {port.name: float(100 * error) for port, error in zip(experiment.sensors, errors, strict=True)},
         fit.interpolation,
-        notes + experiment.notes(),
+        notes + glitches.notes(experiment, spikes) + experiment.notes(),
         files,
     )
-    if output is not None:
-        content = {"version": FORMAT, "undetermined": undetermined, "values": result.values}
-        with replacing(output) as draft:
-            draft.write_text(tomli_w.dumps(content | {"intervals": result.intervals}), encoding="utf-8")
-    if report is not None:
-        from pysurr.inverse.report import calibration_report
+    with ExitStack() as drafts:
+        if output is not None:
+            content = {"version": FORMAT, "undetermined": undetermined, "values": result.values}
+            text = tomli_w.dumps(content | {"intervals": result.intervals})
+            drafts.enter_context(replacing(output)).write_text(text, encoding="utf-8")
+        if report is not None:
+            from pysurr.inverse.report import calibration_report
 
-        with replacing(report) as draft:
-            draft.write_text(calibration_report(experiment, result), encoding="utf-8")
+            drafts.enter_context(replacing(report)).write_text(calibration_report(experiment, result), encoding="utf-8")
     return result
 
 

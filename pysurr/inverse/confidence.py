@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.signal import fftconvolve
-from scipy.stats import t as student
+from scipy.fft import next_fast_len
+from scipy.special import stdtrit
 
 from pysurr.inverse.output_error import Fit, OutputError
 
@@ -31,7 +31,7 @@ def half_widths(problem: OutputError, fit: Fit) -> np.ndarray:
     freedom = max(1, int(np.count_nonzero(errors)) - count)
     deviations = np.sqrt(np.maximum(np.diag(inverse), np.diag(coloured)) * (1 + count / freedom))
     unseen = np.linalg.norm(directions[~seen], axis=0) > 1e-2
-    return np.where(unseen, _UNBOUNDED, student.ppf(0.975, freedom) * deviations)
+    return np.where(unseen, _UNBOUNDED, stdtrit(freedom, 0.975) * deviations)
 
 
 def _slopes(problem: OutputError, fit: Fit, step: float) -> np.ndarray:
@@ -50,6 +50,12 @@ def _coloured_information(slopes: np.ndarray, errors: np.ndarray) -> np.ndarray:
     rows = len(errors)
     lags = min(rows // 4, int(3 * np.sqrt(rows)))
     taper = np.bartlett(2 * lags + 3)[1:-1, None]
-    covariances = taper * fftconvolve(errors, errors[::-1], axes=0)[rows - 1 - lags : rows + lags] / rows
-    smeared = fftconvolve(slopes, covariances[:, :, None], axes=0)[lags : lags + rows]
+    covariances = taper * _convolved(errors, errors[::-1])[rows - 1 - lags : rows + lags] / rows
+    smeared = _convolved(slopes, covariances[:, :, None])[lags : lags + rows]
     return np.asarray(np.einsum("ksi,ksj->ij", slopes, smeared))
+
+
+def _convolved(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Along the rows. Importing scipy.signal would take longer than a small calibration."""
+    size = next_fast_len(len(a) + len(b) - 1, real=True)
+    return np.fft.irfft(np.fft.rfft(a, size, 0) * np.fft.rfft(b, size, 0), size, 0)

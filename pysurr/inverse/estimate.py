@@ -14,8 +14,9 @@ from cosim.progress import Progress
 from pysurr.inverse import identifiability
 from pysurr.inverse.ambiguity import Probe
 from pysurr.inverse.experiment import Experiment
+from pysurr.inverse.glitches import pulse_responses
 from pysurr.inverse.linearise import TERMS, Trajectory, linearise, spots, tangents
-from pysurr.inverse.search import choose_prior, with_corner
+from pysurr.inverse.search import choose_prior, hedged, with_corner
 from pysurr.inverse.smoother import JUMP, MAX_ORDER, MEAN, Posterior, Prior, Scales, Smoother
 
 StartState = Literal["auto", "model", "free"]
@@ -24,6 +25,7 @@ _PILOT_ORDER = 3
 _QUIETEST = 1e-6
 """Of a signal's spread. The FMU's solver is not exact enough to trust a sensor further."""
 _MAX_ITERATIONS = 25
+_FEW_ROWS = 40
 _ON_A_ROW = 0.5
 """The prior odds that a jump falls exactly on a row."""
 _CONTRADICTION = 10.0
@@ -79,10 +81,18 @@ class Estimator:
                 * self._offset_unseen
             )
         self._posterior = self._smoother.cautious(self._posterior)
+        if np.isfinite(self._experiment.measured).any(axis=1).sum() <= _FEW_ROWS:
+            self._posterior = hedged(self._smoother, self._posterior, self._prior.known_start)
         self._path = self._smoother.trajectory(self._posterior)
         return self._estimate()
 
-    def _begin(self) -> None:
+    def pulse_responses(self) -> np.ndarray:
+        """Of the FMU as first seen, before anything is fitted."""
+        jacobian = self._begin()
+        return pulse_responses(self._experiment, jacobian, self._sizes)
+
+    def _begin(self) -> np.ndarray:
+        """Returns the first Jacobian."""
         experiment, n, m, rows = self._experiment, self._n, self._m, len(self._experiment.time)
         pieces = np.zeros((rows, m, TERMS))
         pieces[:, :, 0] = experiment.resting
@@ -109,6 +119,7 @@ class Estimator:
             raise identifiability.unknown_offset(experiment)
         known = self._start_state == "model" or self._offset_unseen
         self._prior = Prior(_PILOT_ORDER, roughness, noise, known_start=known)
+        return jacobian
 
     def _guesses(self) -> Iterator[Trajectory]:
         """At rest; then in motion, where a multiplier has an effect; then pushed, which opens a shut valve."""

@@ -1,5 +1,6 @@
 """A log, matched to the inputs and outputs of an FMU."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,12 +13,11 @@ from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike, writable
 from cosim.fmu.batched.host import Points
 from cosim.fmu.batched.model import BatchedModel, names_of, start_of
-from cosim.fmu.description import Unit
-from cosim.signals.read import match_columns, read_table, select_columns
-from cosim.signals.table import Table
-from cosim.system.names import Names, Port
+from cosim.signals.columns import numeric_columns, refuse_misnamed_columns
+from cosim.signals.read import read_table
+from cosim.signals.table import Table, TableSource
+from cosim.system.names import Port
 from cosim.system.system import Value
-from cosim.system.units import conversion
 from pysurr.sampling.logs import resampled
 from pysurr.surrogates import definition
 from pysurr.validation.metrics import rmse
@@ -155,18 +155,21 @@ def described(port: Port) -> definition.Port:
     return replace(definition.Port.of(replace(port.variable, start=None)), name=port.name)
 
 
-def destinations(wanted: Sequence[PathLike | None], source: Table | PathLike, fmu: PathLike) -> list[Path]:
+def destinations(wanted: Sequence[PathLike | None], source: TableSource, fmu: PathLike) -> list[Path]:
     """Check before the work that each file can be written, and replaces neither an input nor another of them."""
-    log = source.origin if isinstance(source, Table) else source
-    read = [fmu] if log is None else [fmu, log]
+    read = [fmu, *filter(None, [_file_of(source)])]
     paths = [writable(path, *read) for path in wanted if path is not None]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError(f"Two results would go to the same file ({', '.join(map(str, paths))}). Give each its own.")
     return paths
 
 
+def _file_of(source: TableSource) -> PathLike | None:
+    return source.origin if isinstance(source, Table) else source if isinstance(source, str | os.PathLike) else None
+
+
 def read_experiment(
-    source: Table | PathLike,
+    source: TableSource,
     fmu: PathLike,
     values: Mapping[str, Value],
     unknown: Sequence[str] = (),
@@ -187,10 +190,10 @@ def read_experiment(
         unknowns += [port for port in found if port not in unknowns]
     known = [port for port in inputs if port not in unknowns and port.variable.type != "String"]
     outputs = [port for port in outputs if port.variable.is_real]
-    where = "The table" if isinstance(source, Table) else str(source)
+    where = str(_file_of(source) or "The table")
     table = _signals(source, known + outputs, where)
     given = {*table.columns, *values, *fitted}
-    unfed = [port.name for port in known if given.isdisjoint([port.name, port.variable.name])]
+    unfed = {port.name: port.variable for port in known if given.isdisjoint([port.name, port.variable.name])}
     known, sensors = ([port for port in ports if port.name in table.columns] for ports in (known, outputs))
     if not sensors:
         listed = ", ".join(port.name for port in outputs[:12]) or "it has none"
@@ -199,7 +202,9 @@ def read_experiment(
         if port.name in values:
             raise InputError(f"'{port.name}' is both a column of the log and set to a value. Leave out one of the two.")
     if unfed:
-        _refuse_stray_columns(source, names, unfed, where)
+        variables = [port.name for _, member, variable in names for port in names.elements(member, variable)]
+        whole = read_table(source, keep_gaps=True)
+        refuse_misnamed_columns(whole, variables, unfed)
     smooth, held = [port for port in known if _is_smooth(port)], [port for port in known if not _is_smooth(port)]
     for port in smooth:
         _refuse_dropouts(table, port.name, where)
@@ -223,22 +228,9 @@ def read_experiment(
         held_inputs=held_inputs,
         measured=np.ascontiguousarray(table.matrix([port.name for port in sensors])),
         logged=np.ones(len(table), bool),
-        unfed=unfed,
+        unfed=list(unfed),
         resting=np.array([start_of(names.setups[0], port.variable)[port.element] for port in unknowns]),
     )
-
-
-def _refuse_stray_columns(source: Table | PathLike, names: Names, unfed: list[str], where: str) -> None:
-    """While an input has no column, a column that names no variable may well be that input."""
-    table = source if isinstance(source, Table) else read_table(source, keep_gaps=True)
-    variables = [port.name for _, member, variable in names for port in names.elements(member, variable)]
-    matched = set(match_columns(table, variables).values())
-    numeric = [name for name in table.names if np.asarray(table[name]).dtype.kind in "fiub"]
-    if stray := [name for name in numeric if name not in matched]:
-        raise InputError(
-            f"{where} has no column for the input '{unfed[0]}', and its column '{stray[0]}' is no variable of the FMU. "
-            f"Rename the column that holds the input, or give the input a value with --set {unfed[0]}=VALUE."
-        )
 
 
 def _refuse_dropouts(table: Table, name: str, where: str) -> None:
@@ -264,24 +256,13 @@ def _is_smooth(port: Port) -> bool:
     return port.variable.is_real and port.variable.variability == "continuous"
 
 
-def _signals(source: Table | PathLike, ports: Sequence[Port], where: str) -> Table:
+def _signals(source: TableSource, ports: Sequence[Port], where: str) -> Table:
     """The columns that there are for these ports, in the ports' units, with NaN for what is missing."""
     wanted = [port.name for port in ports]
-    table = source if isinstance(source, Table) else read_table(source, needed=wanted, keep_gaps=True)
-    table, time = select_columns(table, wanted), np.asarray(table.time, float)
+    table = read_table(source, needed=wanted, keep_gaps=True)
+    time = np.asarray(table.time, float)
     if not np.isfinite(time).all() or (np.diff(time) < 0).any():
         raise InputError(f"{where} has times that are missing or run backwards. Sort its rows by time.")
     if not MIN_ROWS <= len(np.unique(time)) <= MAX_ROWS:
         raise InputError(f"{where} has {len(np.unique(time))} times. Give from {MIN_ROWS} to {MAX_ROWS}.")
-    columns = {}
-    for port in (port for port in ports if port.name in table.columns):
-        column = np.asarray(table[port.name])
-        if column.dtype.kind not in "fiub" or np.isfinite(column).sum() < MIN_ROWS // 2:
-            raise InputError(f"{where} has text or too few numbers in the column '{port.name}'. Correct or remove it.")
-        unit = Unit(table.units[port.name]) if port.name in table.units else None
-        try:
-            gain, offset = conversion(unit, port.variable.unit, port.variable.relative)
-        except InputError as error:
-            raise InputError(f"{where}, column '{port.name}': {error} Correct the unit in its header.") from None
-        columns[port.name] = np.where(np.isfinite(column), gain * column + offset, np.nan)
-    return Table(time, columns)
+    return numeric_columns(replace(table, time=time), {port.name: port.variable for port in ports}, MIN_ROWS // 2)

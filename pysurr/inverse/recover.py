@@ -4,22 +4,21 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cosim.errors import InputError, RunError
-from cosim.files import PathLike, replacing
+from cosim.files import PathLike, Scratch, replacing
 from cosim.fmu.batched.model import BatchedModel
 from cosim.progress import Progress, silent
-from cosim.signals.table import Table
+from cosim.signals.table import Table, TableSource
 from cosim.signals.write import check_table_path, write_table
 from cosim.system.names import Port
 from cosim.system.setups import check_choice
 from cosim.system.system import Value
-from pysurr.inverse import identifiability
+from pysurr.inverse import glitches, identifiability
 from pysurr.inverse.estimate import Estimate, Estimator, StartState
 from pysurr.inverse.experiment import Experiment, destinations, read_experiment
 
@@ -32,7 +31,7 @@ BAND = 1.959964
 """Standard deviations on each side of the 95 % band."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Recovery:
     table: Table
     """At the log's times: each unknown NAME and, from the default method, its 95 % band NAME_lower and NAME_upper."""
@@ -53,7 +52,7 @@ class Recovery:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.table[name]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = []
         for name in self.breaks:
             size = f"{name}: RMS {np.sqrt(np.mean(self[name] ** 2)):.4g} {self.table.units.get(name, '')}".rstrip()
@@ -69,7 +68,7 @@ class Recovery:
 
 
 def recover(
-    source: Table | PathLike,
+    source: TableSource,
     *,
     model: PathLike,
     unknown: str | Sequence[str],
@@ -112,16 +111,22 @@ def recover(
 
         check_possible(experiment)
 
+    spikes = glitches.spikes_of(given := experiment)
     with ExitStack() as stack:
+        experiment = glitches.without(given, spikes)
         original = batched = stack.enter_context(experiment.model())
-        given = experiment
         if not original.has_equations:
             from pysurr.inverse import stand_in
 
             progress("Identifying the FMU's equations", None)
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="pysurr-")))
-            experiment = stand_in.with_stand_in(original, given, folder, seed)
+            experiment = stand_in.with_stand_in(original, experiment, stack.enter_context(Scratch()), seed)
             batched = stack.enter_context(experiment.model())
+        pulses = []
+        if spikes:
+            responses = Estimator(batched, experiment, start_state).pulse_responses()
+            pulses = [spike for spike in spikes if glitches.may_be_a_pulse(experiment, spike, responses)]
+        given = glitches.without(given, dropped := [spike for spike in spikes if spike not in pulses])
+        experiment = replace(experiment, measured=given.measured)
         # The matrices are tiny, and threads only get in each other's way.
         with threadpool_limits(1):
             estimator = Estimator(batched, experiment, start_state)
@@ -132,34 +137,37 @@ def recover(
 
             training = Training(method == "pinn-paper", epochs, physics_weight, seed)
             estimate = train(batched, experiment, estimate, training, progress)
+        estimate.notes.extend(glitches.notes(given, dropped, pulses))
         if batched is not original:
             estimate.notes.append(stand_in.confirm(original, batched, given, estimate))
         if experiment.logged.sum() < len(whole.time):
             estimate.notes.append(f"No sensor records after t = {experiment.time[-1]:.9g} s, so the force ends there.")
         recovery = replace(_summarised(batched, experiment, estimate), files=files)
 
-    if output is not None:
-        write_table(recovery.table, output)
     if sensor is not None:
-        recovery = _with_sensor(recovery, experiment, estimate, sensor, progress)
-    if report is not None:
-        from pysurr.inverse.report import recovery_report
+        recovery = _with_sensor(recovery, experiment, estimate, progress)
+    # Drafts first, so that a failure leaves the earlier results as they were, and all of them.
+    with ExitStack() as drafts:
+        if sensor is not None and recovery.sensor:
+            from pysurr.exporters.export import export
 
-        progress("Writing the report", None)
-        with replacing(report) as draft:
-            draft.write_text(recovery_report(given, recovery, method), encoding="utf-8")
+            export(recovery.sensor, drafts.enter_context(replacing(sensor)), platforms=["host"], progress=progress)
+        if report is not None:
+            from pysurr.inverse.report import recovery_report
+
+            progress("Writing the report", None)
+            page = recovery_report(given, recovery, method)
+            drafts.enter_context(replacing(report)).write_text(page, encoding="utf-8")
+        if output is not None:
+            write_table(recovery.table, output)
     return recovery
 
 
-def _with_sensor(
-    recovery: Recovery, experiment: Experiment, estimate: Estimate, path: PathLike, progress: Progress
-) -> Recovery:
-    from pysurr.exporters.export import export
+def _with_sensor(recovery: Recovery, experiment: Experiment, estimate: Estimate, progress: Progress) -> Recovery:
     from pysurr.inverse.sensor import virtual_sensor
 
     progress("Tuning the virtual sensor", None)
     sensor = virtual_sensor(experiment, estimate)
-    export(sensor, path, platforms=["host"], progress=progress)
     (error,) = sensor.scores.values()
     note = f"On this log the virtual sensor, which is linear and sees only the past, is {error:.2g} % off this force."
     return replace(recovery, sensor=sensor, notes=[*recovery.notes, note])

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
+from scipy.special import softmax
 
 from pysurr.inverse.smoother import MAX_ORDER, ROUGHNESS, Break, Posterior, Prior, Smoother
 
@@ -59,6 +60,28 @@ def choose_prior(smoother: Smoother, pilot: Posterior) -> Posterior:
     held = smoother.tune(replace(best.prior, held=True), passes=6)
     # Only a log that was simulated with held inputs can show this, and it does so plainly.
     return smoother.tune(held.prior) if held.evidence > best.evidence + 20 + 0.2 * smoother.rows else best
+
+
+def hedged(smoother: Smoother, chosen: Posterior, known_start: bool) -> Posterior:
+    """A short log leaves the prior itself in doubt. Widen the band by the forces of all the priors that it allows."""
+    plain = smoother.tune(replace(chosen.prior, corner=0.0, cuts=(), known_start=known_start))
+    rivals: list[tuple[float, Prior]] = []
+    for order in range(1, MAX_ORDER + 1):
+        tuned = _with_order(smoother, plain, order).prior
+        for factor in np.geomspace(1 / 3, 81, 6):
+            best = -math.inf
+            for noise in 0.5 * 1.7 ** np.arange(30):
+                prior = replace(tuned, noise=noise * tuned.noise, roughness=factor * tuned.roughness)
+                # All sizes count alike beforehand. On a logarithmic scale, the countless tiny ones would prevail.
+                rivals.append((smoother.evidence(prior) + math.log(factor) + np.log(prior.noise).mean(), prior))
+                if not rivals[-1][0] > (best := max(best, rivals[-1][0])) - 3:
+                    break
+    variance = np.zeros_like(chosen.force)
+    for share, (_, prior) in zip(softmax([weight for weight, _ in rivals]), rivals, strict=True):
+        if share > 1e-3:
+            rival = smoother.solve(prior)
+            variance += share * (rival.deviation**2 + (rival.force - chosen.force) ** 2)
+    return replace(chosen, deviation=np.fmax(chosen.deviation, np.sqrt(variance)))
 
 
 def _refined(smoother: Smoother, best: Posterior) -> Posterior:

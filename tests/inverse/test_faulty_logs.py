@@ -5,7 +5,10 @@ import pytest
 
 import cosim
 from cosim import InputError, RunError, Table
+from cosim.progress import silent
 from pysurr import calibrate, recover
+from pysurr.inverse.estimate import Estimator
+from pysurr.inverse.experiment import read_experiment
 from tests.inverse.support import coverage, duffing, integrate, percent, with_columns
 from tests.inverse.test_calibrate import lag_log, lag_model
 from tests.master.fmus import linear
@@ -30,6 +33,53 @@ def test_a_dead_reversed_or_misscaled_sensor_is_refused(gain):
 
 def test_a_sensor_that_is_merely_noisy_is_not():
     assert percent(recovered(with_columns(LOG, v=LOG["v"] + 2 * NOISE[1]))["f"], np.cos(TIME)) < 5
+
+
+@pytest.mark.parametrize(("rows", "size"), [([100], 0.3), ([100], 9999), ([0, 50, 51, 199], -3)])
+def test_glitches_are_left_out_and_named(rows, size):
+    recovery = recovered(Table(TIME, {"x": LOG["x"] + size * np.isin(np.arange(200), rows)}))
+    assert percent(recovery["f"], np.cos(TIME)) < 3
+    assert f"glitches of a sensor: x at t = {TIME[rows[0]]:g} s" in recovery.notes[0]
+
+
+def test_an_accelerometer_tells_a_pulse_of_force_from_a_glitch():
+    def force(t):
+        return np.cos(t) + np.interp(t, [9.9, 10, 10.1], [0, 8, 0])
+
+    x, v = integrate(lambda t, y: [y[1], force(t) - y[0] - y[1]], [0, 1], TIME, rtol=1e-7, atol=1e-8)
+    a = force(TIME) - x - v + 8 * (np.arange(200) == 50)
+    model = linear(["f"], ["x", "a"], A=[[0, 1], [-1, -1]], B=[[0], [1]], C=[[1, 0], [-1, -1]], D=[[0], [1]])
+    recovery = recover(Table(TIME, {"x": x + 0.01 * NOISE[0], "a": a + 0.01 * NOISE[1]}), model=model, unknown="f")
+    assert np.abs(recovery["f"] - force(TIME)).max() < 0.1
+
+
+def test_a_glitch_does_not_move_a_calibration():
+    log = lag_log(500.0 * (np.arange(200) == 77))
+    result = calibrate(log, model=lag_model(), parameters={"k": (0, 5)}, values={"tau": 0.7})
+    assert result.values["k"] == pytest.approx(2, rel=1e-4)
+
+
+def test_the_band_of_a_very_short_log_allows_for_not_knowing_the_noise():
+    time, model = np.arange(12) * 0.4, linear(["f"], ["x"], A=[[0, 1], [-1, -1]], B=[[0], [1]], C=[[1, 0]], x0=[0, 1])
+    logs = (np.sin(time) + 0.02 * np.random.default_rng(seed).standard_normal(12) for seed in range(24))
+    experiments = [read_experiment(Table(time, {"x": x}), model, {}, ["f"]) for x in logs]
+    with experiments[0].model() as batched:
+        estimates = [Estimator(batched, each, "auto").final(silent) for each in experiments]
+    assert np.mean([np.abs(each.force.T - np.cos(time)) < 1.96 * each.deviation.T for each in estimates]) > 0.9
+
+
+@pytest.mark.parametrize("failing", ["pysurr.exporters.export.export", "pysurr.inverse.report.recovery_report"])
+def test_a_late_failure_leaves_the_earlier_results(tmp_path, monkeypatch, failing):
+    def fail(*arguments, **options):
+        raise RunError("late")
+
+    for name in (names := ["force.csv", "force.html", "sensor.fmu"]):
+        (tmp_path / name).write_text("earlier")
+    monkeypatch.setattr("pysurr.exporters.export.export", lambda sensor, path, **options: path.write_text("new"))
+    monkeypatch.setattr(failing, fail)
+    with pytest.raises(RunError, match="late"):
+        recovered(LOG, output=tmp_path / "force.csv", sensor=tmp_path / "sensor.fmu")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(names, "earlier")
 
 
 def test_a_misnamed_input_column_is_refused_until_the_input_has_a_value(tmp_path):
