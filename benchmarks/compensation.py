@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cosim import RunFailed
+from cosim import RunFailed, Table
 from pysurr.hil.compensator import compensator
 from pysurr.hil.tracking import MEANINGS
 from pysurr.studies import _storeys
@@ -22,10 +22,15 @@ NOMINAL_DELAY = 0.025
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--plants", type=int, default=2, help="perturbed plants per case")
+    parser.add_argument("--plants", type=int, default=1, help="perturbed plants per case")
+    parser.add_argument(
+        "--seconds", type=float, default=np.inf, help="use only the start of the record, whose motion may begin late"
+    )
     parser.add_argument("--seed", type=int, default=100)
     options = parser.parse_args()
     ground = _storeys.ground_motion(options.data / "el_centro.csv", scale=0.4)
+    kept = ground.time <= options.seconds
+    ground = Table(ground.time[kept], {"ag": ground["ag"][kept]}, ground.units)
     random = np.random.default_rng(options.seed)
     tests = [("adaptive", case) for _ in range(options.plants) for case in _storeys.CASES]
     print(f"| Compensator | Case | {' | '.join(MEANINGS)} | J2 as measured |\n" + "|---" * 12 + "|")

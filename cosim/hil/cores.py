@@ -21,6 +21,7 @@ def is_local(address: str) -> bool:
 @contextlib.contextmanager
 def shared_core(wanted: bool) -> Iterator[bool]:
     """Keep this thread on the core that the other end chooses too, if cores are that scarce. Yields whether it does."""
+    wanted = wanted and os.environ.get("PYSURR_SHARE_CORE") != "0"
     cores = os.sched_getaffinity(0) if wanted and hasattr(os, "sched_setaffinity") else set()
     if not 0 < len(cores) <= 2:
         yield False

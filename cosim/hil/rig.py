@@ -44,6 +44,8 @@ class Rig:
 
     def __init__(self, setup: Bench, protocol: str, arguments: tuple[Any, ...]) -> None:
         self.protocol, self.commands, self.measures = protocol, list(setup.commands), list(setup.measures)
+        self.units = setup.units
+        """By channel. Values cross the wire in them, so an adapter must declare the same."""
         self._process = Process(f"{__name__}:_Station", setup, protocol, arguments, Path.cwd())
         self.moves_hardware = any(is_adapter(describe(each.fmu)) for each in setup.system.components.values())
         self._calls = ThreadPoolExecutor(1)

@@ -104,9 +104,12 @@ class RealTime:
             **system_clock(memory.zeros(2)),
         )
         run.controller, run.controller_context = paced_step.address, ctypes.addressof(self._pace)
-        self._undo.enter_context(
-            shared_core(any(rig["protocol"] == "udp" and is_local(rig["address"]) for rig in self._rigs))
-        )
+        local = [
+            each.link for each in self._guards if each.config["protocol"] == "udp" and is_local(each.config["address"])
+        ]
+        shares_core = self._undo.enter_context(shared_core(bool(local)))
+        for link in filter(None, local):
+            link.shares_core = shares_core
         if self.paced:
             gc.collect()
             if gc.isenabled():

@@ -3,6 +3,8 @@
 import ctypes
 import mmap
 import os
+import shutil
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,7 +109,7 @@ class Logbook:
 def new_shared_file(fallback: Path) -> Path:
     """Room for a board and a logbook. In memory if possible, since writing to a file's map can wait for the disk."""
     size, memory = BOARD_BYTES + LOGBOOK_BYTES, Path("/dev/shm")
-    roomy = os.access(memory, os.W_OK) and (space := os.statvfs(memory)).f_bavail * space.f_frsize > 2 * size
+    roomy = sys.platform == "linux" and os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2 * size
     handle, name = tempfile.mkstemp(prefix="pysurr-", dir=memory if roomy else fallback)
     with os.fdopen(handle, "wb") as file:
         file.write(bytes(size))

@@ -9,6 +9,7 @@ from cosim.fmu.describe import describe
 from cosim.hil.devices import is_adapter
 from cosim.master.run import run
 from cosim.progress import Progress, silent
+from cosim.signals.columns import numeric_columns
 from cosim.signals.read import read_table
 from cosim.signals.table import Table
 from cosim.system.assemble import assemble
@@ -40,7 +41,7 @@ def replay(
             output,
             *(path for path in (source, scenario, input) if path is not None and not isinstance(path, Table | System)),
         )
-    results = source if isinstance(source, Table) else read_table(source)
+    results = read_table(source)
     test = assemble(scenario, input, values)
     if is_adapter(describe(model)):
         raise InputError(f"{model} is an adapter, and would move the rig. Name the structure's full model.")
@@ -56,8 +57,8 @@ def replay(
             continue
         if not isinstance(link.source, Port):
             system.drive(port.name, link.source)
-        elif link.source.name in results.columns:
-            columns[port.name] = link.gain * results[link.source.name] + link.offset
+        elif recorded := numeric_columns(results, {link.source.name: link.source.variable}).columns:
+            columns[port.name] = link.applied(recorded[link.source.name])
         else:
             raise InputError(
                 f"The results lack '{link.source.name}', which drove '{port.name}'. Record it in the test."

@@ -73,6 +73,13 @@ def test_the_scores_of_a_delayed_sine():
     assert list(scores.values()) == pytest.approx([4, error, error, 50, 50, 10, 20, 10, 20], rel=1e-3)
 
 
+def test_scores_compare_columns_in_one_unit():
+    x = np.sin(12 * TIME)
+    results = Table(TIME, {"x1": x, "XM": 990 * x}, {"x1": "m", "XM": "mm"})
+    scores = track(results, target="x1", measured="xm", reference=Table(TIME, {"x1": 110 * x}, {"x1": "cm"}))
+    assert list(scores.values()) == pytest.approx([0, 1, 1, 10, 10])
+
+
 @needs_modelica
 def test_the_three_storey_benchmark_under_a_sweep(tmp_path):
     fmu = compensator(step=_storeys.STEP, output=tmp_path / "adaptive.fmu", platforms=["host"])

@@ -1,4 +1,5 @@
 import gc
+import os
 import time
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import cosim
 from cosim import InputError, RunFailed
+from tests.hil.support import ScriptedRig, built
 from tests.master.fmus import lag, scripted
 
 
@@ -53,3 +55,12 @@ def test_too_many_overruns_end_the_run():
 def test_settings_that_cannot_work(settings):
     with pytest.raises(InputError):
         cosim.run(lag(), **settings)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs processor affinity")
+def test_a_test_on_a_local_rig_gives_the_caller_its_cores_back(tmp_path):
+    cores = os.sched_getaffinity(0)
+    with ScriptedRig() as rig, cosim.Simulation(built(tmp_path, udp=rig.address), step=0.01) as simulation:
+        simulation.step()
+        assert os.sched_getaffinity(0) == ({max(cores)} if len(cores) <= 2 else cores)
+    assert os.sched_getaffinity(0) == cores

@@ -33,6 +33,8 @@ class Link(ABC):
     rejected = 0
     port = 0
     """The local UDP port."""
+    shares_core = False
+    """With the rig, which can then answer only while this end sleeps."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         self.address: str = config["address"]
@@ -123,7 +125,8 @@ class Udp(Framed):
         self._socket.send(frame)
 
     def _receive(self, seconds: float) -> bytes | None:
-        wire.spin_until_readable(self._socket, min(seconds, SPIN_SECONDS))
+        if not self.shares_core:
+            wire.spin_until_readable(self._socket, min(seconds, SPIN_SECONDS))
         if seconds != self._wait:
             self._socket.settimeout(seconds)
             self._wait = seconds

@@ -76,8 +76,13 @@ def command(
     ) as running:
         if repeat and running.moves_hardware:
             raise InputError("Hardware stays where a test leaves it, so it cannot start afresh. Leave out --repeat.")
-        channels = f"Commands: {', '.join(running.commands)}. Measurements: {', '.join(running.measures)}."
-        print(f"Listening on {running.address} ({running.protocol}). {channels}", flush=True)
+        sent, measured = (
+            ", ".join(f"{name} [{running.units[name]}]" if name in running.units else name for name in names)
+            for names in (running.commands, running.measures)
+        )
+        channels = f"Commands: {sent}. Measurements: {measured}."
+        print(f"Listening on {running.address} ({running.protocol}). {channels}")
+        print("Frames carry no names or units, so the other end must have these, in this order.", flush=True)
         tests = 0
         while not tests or repeat:
             tests, interrupted = tests + 1, False
