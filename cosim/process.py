@@ -46,7 +46,7 @@ class Process:
         self.scratch = scratch.path
         """Also the child's folder for temporary files, so that a crash leaves nothing behind."""
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "TMPDIR": str(self.scratch)}
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path[not sys.flags.safe_path :]))
+        environment["PYTHONPATH"] = os.pathsep.join(_search_path())
         self._child = Fork(serve, environment) if fork and capture and can_fork() else _spawn(environment, capture)
         self.log: deque[str] = deque(maxlen=LOG_LINES)
         self._listener = threading.Thread(target=_listen, args=(self._child.stderr, self.log), daemon=True)
@@ -93,6 +93,13 @@ class Process:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _search_path() -> list[str]:
+    """Without the folder of the caller's script, whose files might shadow libraries, unless this package is there."""
+    first, *others = sys.path
+    is_needed = sys.flags.safe_path or Path(first).resolve() == Path(__file__).resolve().parents[1]
+    return [str(Path(first).absolute())] * is_needed + list(filter(None, others))
 
 
 def _spawn(environment: dict[str, str], capture: bool) -> subprocess.Popen[bytes]:

@@ -14,7 +14,6 @@ from pysurr.conformance.info import info as info
 from pysurr.exporters.export import export as export
 from pysurr.fitting.fit import fit as fit
 from pysurr.fitting.hydraulic.compose import compose as compose
-from pysurr.fitting.start import estimate_start as estimate_start
 from pysurr.fitting.start import score as score
 from pysurr.hil.adapter import adapter as adapter
 from pysurr.hil.compensator import compensator as compensator

@@ -12,6 +12,8 @@ import pysurr
 from pysurr.surrogates.definition import Port, Surrogate
 
 STIFFNESS, DAMPING, HARDENING = 400.0, 2.0, 5e3
+NOISE_SEED = 100
+"""Not that of any input, or the noise would be a function of it."""
 
 
 def lag_fmu(path="lag.fmu"):
@@ -69,8 +71,8 @@ def waves(times):
     return sum(3 * np.sin(frequency * times + frequency**2) for frequency in (2.3, 5.9, 11.3, 19.1, 31.7))
 
 
-def noisy(signal, seed=0):
-    return signal + 0.01 * signal.std() * np.random.default_rng(seed).normal(size=len(signal))
+def noisy(signal):
+    return signal + 0.01 * signal.std() * np.random.default_rng(NOISE_SEED).normal(size=len(signal))
 
 
 def plant_log(rows, seed, saturating=False):

@@ -124,9 +124,11 @@ def _process(command, watch_memory):
         seconds = sum(usage[:2]) if by_processor else time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)
         ended.set()
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{log.read().decode()[-2000:]}")
+        log.seek(0)
+        said = log.read().decode()
+    # A fit that misses its tolerance exits with 1 too, and its error is in the table.
+    if process.returncode and (process.returncode != 1 or "Error:" in said or "Traceback" in said):
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{said[-2000:]}")
     return seconds, peak / 1e6
 
 

@@ -69,6 +69,8 @@ def run(
             from cosim.signals.plot import check_plot_path
 
             check_plot_path(writable(plot, *read))
+            if output is not None and writable(output, *read).exists() and not Path(output).is_file():
+                raise InputError(f"The plot is drawn from the output, so that must be a file, which {output} is not.")
         try:
             if output is None:
                 table = _collect(supervisor, system, progress, live)

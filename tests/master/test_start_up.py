@@ -57,3 +57,8 @@ def test_public_names_can_be_completed(package):
     assert {"run", "read_table", "RunFailed"} <= set(dir(package))
     with pytest.raises(AttributeError, match=f"'{package.__name__}' has no attribute 'simulate'"):
         package.simulate  # noqa: B018
+
+
+def test_a_plot_is_refused_if_the_output_cannot_be_read_back(tmp_path):
+    with pytest.raises(cosim.InputError, match="must be a file"):
+        cosim.run(lag(), output=os.devnull, plot=tmp_path / "plot.png")
