@@ -73,7 +73,7 @@ def replacing(destination: PathLike, *, keep_draft: bool = False) -> Iterator[Pa
     path = path.resolve()
     draft = path.with_name(f"{path.stem[:50]}.partial-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
-        with _explaining_full_disk(path):
+        with explaining_full_disk(path):
             if path.exists():
                 draft.touch(0o600)
             yield draft
@@ -91,7 +91,8 @@ def replacing(destination: PathLike, *, keep_draft: bool = False) -> Iterator[Pa
 
 
 @contextmanager
-def _explaining_full_disk(path: Path) -> Iterator[None]:
+def explaining_full_disk(path: Path) -> Iterator[None]:
+    """Turn a lack of room for `path` into a WriteError with the remedy that suits the place."""
     try:
         yield
     except OSError as error:
@@ -115,7 +116,7 @@ def _error_number(error: OSError) -> int:
 
 def require_room(folder: Path) -> None:
     """Raise WriteError if the disk is full, for after a tool that would not say so."""
-    with _explaining_full_disk(folder), tempfile.TemporaryFile(dir=folder) as probe:
+    with explaining_full_disk(folder), tempfile.TemporaryFile(dir=folder) as probe:
         probe.write(bytes(_PROBE_BYTES))
 
 
@@ -196,8 +197,8 @@ class Scratch:
 
     @staticmethod
     def explaining_full_disk() -> AbstractContextManager[None]:
-        """For writing to a folder that outlives the block."""
-        return _explaining_full_disk(Path(tempfile.gettempdir(), f"{SCRATCH_PREFIX}any", SCRATCH_FILES))
+        """For writing to a temporary folder that is not held in `with`."""
+        return explaining_full_disk(Path(tempfile.gettempdir(), f"{SCRATCH_PREFIX}any", SCRATCH_FILES))
 
 
 def _remove_own(home: Path, mark: Mark, owner: int) -> None:

@@ -1,9 +1,11 @@
 """Bounds the cache, and clears away the temporary folders of killed processes. Neither touches what is in use."""
 
+import platform
 import re
 import shutil
 import tempfile
 import time
+import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -12,7 +14,9 @@ from cosim.locking import MARK_FILE, Mark
 MAX_CACHE_BYTES = 1 << 30
 KEPT_DAYS = 7
 """What was used this recently stays even beyond the limit, so that a large job can be resumed."""
-SCRATCH_PREFIX, SCRATCH_FILES = "pysurr-", "files"
+SCRATCH_PREFIX = f"pysurr-{zlib.crc32(platform.node().encode()):08x}"
+"""This machine's own, since those that share a temporary folder may not see each other's locks."""
+SCRATCH_FILES = "files"
 
 # Only what can be made again. PYSURR_CACHE may name a folder that also holds the user's own files.
 _PRUNED = "campaigns compiled hosts machine-code modelica received rigs surrogates systems training"

@@ -1,6 +1,7 @@
 """Compiles an FMU that has sources but no binary for this machine, once for each content."""
 
 import os
+import posixpath
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from cosim.reading import content_key
 
 # Exporters' C is older than today's compilers, which have turned its habits into errors.
 _LENIENT = ("-w", "-Wno-implicit-function-declaration", "-Wno-incompatible-pointer-types", "-Wno-int-conversion")
+_HEADERS = (".h", ".hh", ".hpp")
 _OPENMODELICA = ("OMC_MINIMAL_RUNTIME=1", "OMC_FMI_RUNTIME=1", "CMINPACK_NO_DLL", "OM_HAVE_PTHREADS", "NDEBUG")
 # These call SUNDIALS, which the FMU's sources do not include. Model Exchange needs neither.
 _OPENMODELICA_CVODE = ("cvode_solver.c", "sundials_error.c")
@@ -65,6 +67,10 @@ def _recipe(archive: Archive, description: Description, identifier: str) -> _Rec
     if not recipe.files:
         for interface in archive.xml("modelDescription.xml").xpath("*[@modelIdentifier = $name]", name=identifier):
             recipe.files += names(interface, "SourceFiles/File")
+    # Some exporters list their headers among the sources.
+    headers = [name for name in recipe.files if name.lower().endswith(_HEADERS)]
+    recipe.include += dict.fromkeys(map(posixpath.dirname, headers))
+    recipe.files = [name for name in recipe.files if name not in headers]
     if not recipe.files:
         raise InputError(
             f"{description.path} has no binary for this machine, and does not say which of its sources to compile. "

@@ -85,7 +85,8 @@ def fingerprint(system: System) -> str:
     relevant = asdict(replace(system.settings, parallel=True, timeout=0))
     settings = [float(each) if type(each) is int else plain(each) for each in relevant.values()]
     tables = [_table_key(table) for table in system.tables]
-    parts = components, system.connections, sorted(values.items()), signals, tables, system.changes, settings
+    links = system.connections, system.connectors
+    parts = components, links, sorted(values.items()), signals, tables, system.changes, settings
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 

@@ -76,7 +76,7 @@ def test_nothing_goes_while_another_process_uses_the_cache(tmp_path, prune):
 
 def test_a_temporary_folder_is_cleared_once_its_process_is_dead(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    foreign = aged(tmp_path / "pysurr-notes/files/mine.txt", 400)
+    foreign = aged(tmp_path / f"{housekeeping.SCRATCH_PREFIX}notes/files/mine.txt", 400)
     with killed_afterwards("print((scratch := Scratch()).path)", TMPDIR=str(tmp_path)) as folder:
         aged(next(tmp_path.glob(f"*/{MARK_FILE}")), 400)
         housekeeping.clear_abandoned_scratch()
