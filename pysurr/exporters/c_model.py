@@ -67,7 +67,7 @@ def model_header(layout: Layout, identifier: str, token: str) -> str:
 def _functions(layout: Layout, traced: Symbolic, joint: bool) -> list[casadi.Function]:
     x, v = traced.x, traced.v
     symbol = type(x).sym
-    chosen, h = symbol("chosen", layout.states), symbol("h")
+    chosen = symbol("chosen", layout.states)
     dx, dv, dchosen = symbol("dx", layout.states), symbol("dv", v.numel()), symbol("dchosen", layout.states)
     derivatives = traced.evolve if layout.surrogate.continuous else type(x)(0, 1)
     tangents = casadi.forward([traced.outputs, derivatives], [x, v], [[dx, dv]])[0]
@@ -82,8 +82,6 @@ def _functions(layout: Layout, traced: Symbolic, joint: bool) -> list[casadi.Fun
         signatures["joint"] = [x, v], [traced.outputs, traced.evolve]
     else:
         signatures["outputs"] = [x, v], [traced.outputs]
-    if layout.surrogate.continuous and layout.traced.shortest_increment is None:
-        signatures["runge_kutta"] = [x, v, h], [traced.runge_kutta(h)]
     return [
         casadi.Function(f"equation_{name}", arguments, [casadi.densify(each) for each in results], {"cse": True})
         for name, (arguments, results) in signatures.items()

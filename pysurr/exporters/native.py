@@ -2,7 +2,6 @@
 
 import hashlib
 import struct
-import tempfile
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cosim.errors import InputError, unknown_name
-from cosim.files import cache_folder, replacing
+from cosim.files import Scratch, cached
 from cosim.fmu.toolchain import PLATFORMS, Platform, compile_library, host_platform
 from cosim.process import usable_cores
 from cosim.progress import Progress
@@ -73,26 +72,26 @@ def native_files(
 
 
 def _binary(sources: dict[str, bytes], fmi: int, platform: Platform, key: str) -> bytes:
-    cached = cache_folder("surrogates") / f"{key}-{platform.target}{platform.suffix}"
-    if not cached.exists():
-        with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch, replacing(cached) as draft:
+    def make(draft: Path) -> None:
+        with Scratch() as scratch:
             for name, content in sources.items():
-                Path(scratch, name).write_bytes(content)
+                (scratch / name).write_bytes(content)
             flags = (*_FLAGS, f"-DFMI{fmi}_OVERRIDE_FUNCTION_PREFIX")
-            compile_library([Path(scratch, f"fmi{fmi}.c")], draft, platform, flags=flags, lean=True)
-    return cached.read_bytes()
+            compile_library([scratch / f"fmi{fmi}.c"], draft, platform, flags=flags, lean=True)
+
+    return cached("surrogates", f"{key}-{platform.target}{platform.suffix}", make).read_bytes()
 
 
 def _by_folder(binaries: dict[Platform, bytes], fmi: int) -> dict[tuple[str, str], bytes]:
-    """FMI 2 has one folder per system. macOS can hold both processors in it; on Linux, x86 has the first claim."""
+    """FMI 2's own folders are for x86, and ARM has FMI 3's. Many importers look only in the first, so ARM goes there
+    too: on macOS in one binary with x86, and on Linux if the folder is free."""
     placed: dict[tuple[str, str], bytes] = {}
     for platform, binary in binaries.items():
         place = platform.folder(fmi), platform.suffix
-        if place not in placed:
-            placed[place] = binary
-        elif platform.suffix == ".dylib":
+        if place in placed and platform.suffix == ".dylib":
             placed[place] = _universal([placed[place], binary])
-        else:
+        placed.setdefault(place, binary)
+        if platform.name.startswith("aarch64"):
             placed[platform.name, platform.suffix] = binary
     return placed
 

@@ -19,6 +19,10 @@ from pysurr.surrogates import storage
 from pysurr.surrogates.symbolic import operation_count, trace
 
 _RUNTIME = Path(__file__).with_name("runtime")
+_DEPENDENCIES = """This FMU needs Python 3.10 or later in the process that loads it, and a surrogate also needs NumPy.
+A program that is not written in Python must have Python's library loaded: on Linux through LD_PRELOAD, and on Windows
+by having Python on the PATH. Unpack the FMU to a folder whose path has only ASCII letters.
+"""
 _OPERATIONS = {
     **ARITHMETIC,
     **dict.fromkeys(("POW", "CONSTPOW"), "pow({0}, {1})"),
@@ -95,6 +99,7 @@ def pythonfmu_files(identifier: str, package: dict[str, bytes]) -> dict[str, byt
     home = Path(pythonfmu.__file__).parent
     licences = [path for path in distribution("pythonfmu").files or () if path.name.startswith("LICENSE")]
     files = {
+        "documentation/externalDependencies.txt": _DEPENDENCIES.encode(),
         "resources/slavemodule.txt": identifier.encode(),
         f"resources/{identifier}.py": render("loader.py.jinja", identifier=identifier).encode(),
         **{f"resources/{identifier}_code/{name}": content for name, content in package.items()},

@@ -214,6 +214,23 @@ def test_an_illegal_call_gets_an_error_and_a_message(wrapper, capfd, initialised
     driver.fmu.freeInstance()
 
 
+def test_it_steps_to_the_stop_time_give_or_take_rounding_but_no_further(wrapper, capfd):
+    driver = instance(LAG, wrapper)
+    if wrapper == "fmi3":
+        driver.fmu.enterInitializationMode(stopTime=0.3)
+    else:
+        driver.fmu.setupExperiment(stopTime=0.3)
+        driver.fmu.enterInitializationMode()
+    driver.fmu.exitInitializationMode()
+    driver.step_to(0.1 + 0.2)
+    with pytest.raises(FMICallException):
+        driver.step_to(0.4)
+    assert "passes the stop time" in "".join(capfd.readouterr())
+    driver.fmu.reset()
+    driver.initialise()
+    driver.step_to(1)
+
+
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_divergence_is_an_error_until_a_reset(wrapper, capfd):
     unstable = replace(SAMPLED, arrays=LAG.arrays | {"A": 1e100})

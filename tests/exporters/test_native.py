@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fmpy import simulate_fmu
+from fmpy.fmi1 import FMICallException
 
 from cosim.fmu.archive import library_path
 from cosim.fmu.describe import describe
@@ -161,6 +162,7 @@ def test_one_file_serves_every_platform_with_nothing_but_its_c_library(tmp_path,
         assert ("sources/buildDescription.xml" in archive.namelist()) == (fmi == 3)
     if fmi == 2:
         universal = binaries.pop("darwin64")
+        assert binaries["aarch64-darwin"] in universal
         assert universal[:8] == bytes.fromhex("cafebabe00000002")
         for name, at in (("x86_64-darwin", 8), ("aarch64-darwin", 28)):
             offset, size = struct.unpack_from(">8xII", universal, at)
@@ -183,3 +185,18 @@ def test_one_file_serves_every_platform_with_nothing_but_its_c_library(tmp_path,
 def test_fmpy_simulates_it_with_one_call(wrapper):
     result = simulate_fmu(str(exported(lag(), wrapper)), stop_time=1, start_values={"u": 3}, output_interval=0.037)
     assert_agree(result["y"], 3 - 2 * np.exp(-4 * result["time"]), 1e-12)
+
+
+def test_fmi_3_logs_with_its_escapes_and_only_while_its_category_is_on(capfd):
+    driver = instance(awkward(), "fmi3")
+    for switch, is_logged in (((False, []), False), ((True, ["logStatusError"]), True)):
+        driver.fmu.setDebugLogging(*switch)
+        with pytest.raises(FMICallException):
+            driver.set({awkward().inputs[0].name: np.nan})
+        assert ("%n ##" in "".join(capfd.readouterr())) == is_logged
+
+
+def test_fmi_3_ignores_a_request_to_evaluate_discrete_states():
+    driver = started(lag(), "fmi3", [[0]], model_exchange=True)
+    driver.fmu.enterEventMode()
+    assert driver.fmu.fmi3EvaluateDiscreteStates(driver.fmu.component) == 0

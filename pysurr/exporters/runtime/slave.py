@@ -53,7 +53,7 @@ class Slave(Fmi2Slave):
         self._change_mode("fmi2SetupExperiment", ("instantiated",), "instantiated")
         if not math.isfinite(start_time):
             self._refuse("The start time is not a finite number.")
-        self.state.time = start_time
+        self.state.time, self.state.stop = start_time, math.inf if stop_time is None else stop_time
 
     def enter_initialization_mode(self) -> None:
         self._change_mode("fmi2EnterInitializationMode", ("instantiated",), "initializing")
@@ -71,8 +71,11 @@ class Slave(Fmi2Slave):
             self._change_mode("fmi2DoStep", (), "stepping")
         if not 0 <= step_size <= self.longest_step:
             self._refuse("The step is negative, not finite or far too long.")
-        if not abs(current_time - state.time) <= 0.01 * step_size + self.slack + 1e-7 * abs(state.time):
+        slack = 0.01 * step_size + self.slack + 1e-7 * abs(state.time)
+        if not abs(current_time - state.time) <= slack:
             self._refuse("The step does not begin where the last one ended.")
+        if current_time + step_size > state.stop + slack:
+            self._refuse("The step passes the stop time that was announced.")
         if step_size:
             state.time = current_time + step_size
             self.stepper.advance(state, step_size)

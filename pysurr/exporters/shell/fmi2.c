@@ -57,8 +57,8 @@ void fmi2FreeInstance(fmi2Component c) { free(c); }
 
 fmi2Status fmi2SetupExperiment(fmi2Component c, fmi2Boolean has_tolerance, fmi2Real tolerance, fmi2Real start,
                                fmi2Boolean has_stop, fmi2Real stop) {
-    (void)has_tolerance, (void)tolerance, (void)has_stop, (void)stop;
-    return set_time(c, "fmi2SetupExperiment", INSTANTIATED, start);
+    (void)has_tolerance, (void)tolerance;
+    return set_experiment(c, "fmi2SetupExperiment", start, has_stop, stop);
 }
 
 fmi2Status fmi2EnterInitializationMode(fmi2Component c) {

@@ -10,16 +10,21 @@
 typedef struct {
     fmi3LogMessageCallback logger;
     fmi3InstanceEnvironment environment;
+    int is_muted;
 } Host;
 
 static void send_log(const Host *host, const char *const *parts) {
     char message[1024];
     size_t length = 0;
     const char *next;
-    for (; *parts; parts++)
-        for (next = *parts; *next && length + 1 < sizeof message; next++) message[length++] = *next;
+    for (; *parts; parts++) {
+        for (next = *parts; *next && length + 2 < sizeof message; next++) {
+            if (*next == '#') message[length++] = '#'; /* one alone would mark a value reference */
+            message[length++] = *next;
+        }
+    }
     message[length] = 0;
-    if (host->logger) host->logger(host->environment, fmi3Error, "logStatusError", message);
+    if (host->logger && !host->is_muted) host->logger(host->environment, fmi3Error, "logStatusError", message);
 }
 
 #include "instance.h"
@@ -43,15 +48,19 @@ static fmi3Instance refuse_instance(Host host, const char *message) {
 
 const char *fmi3GetVersion(void) { return fmi3Version; }
 
-/* Errors are always logged, and nothing else ever is. */
+/* Only errors are logged, and they are until this turns them off. */
 fmi3Status fmi3SetDebugLogging(fmi3Instance c, fmi3Boolean on, size_t count, const fmi3String categories[]) {
-    return c ? fmi3OK : fmi3Error;
+    int is_meant = !count;
+    if (!c || (count && !categories)) return refuse_null(c, "fmi3SetDebugLogging");
+    while (count--) is_meant |= categories[count] && !strcmp(categories[count], "logStatusError");
+    if (is_meant) ((Instance *)c)->host.is_muted = !on;
+    return fmi3OK;
 }
 
 fmi3Instance fmi3InstantiateModelExchange(fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible,
                                           fmi3Boolean logging, fmi3InstanceEnvironment environment,
                                           fmi3LogMessageCallback logger) {
-    const Host host = {logger, environment};
+    const Host host = {logger, environment, 0};
     return instantiate(&host, "fmi3InstantiateModelExchange", token, 1);
 }
 
@@ -60,7 +69,7 @@ fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3
                                          const fmi3ValueReference intermediate[], size_t intermediate_count,
                                          fmi3InstanceEnvironment environment, fmi3LogMessageCallback logger,
                                          fmi3IntermediateUpdateCallback update) {
-    const Host host = {logger, environment};
+    const Host host = {logger, environment, 0};
     if (event_mode) return refuse_instance(host, "fmi3InstantiateCoSimulation: this FMU has no event mode.");
     return instantiate(&host, "fmi3InstantiateCoSimulation", token, 0);
 }
@@ -70,7 +79,7 @@ fmi3Instance fmi3InstantiateScheduledExecution(fmi3String name, fmi3String token
                                                fmi3InstanceEnvironment environment, fmi3LogMessageCallback logger,
                                                fmi3ClockUpdateCallback update, fmi3LockPreemptionCallback lock,
                                                fmi3UnlockPreemptionCallback unlock) {
-    const Host host = {logger, environment};
+    const Host host = {logger, environment, 0};
     return refuse_instance(host, "fmi3InstantiateScheduledExecution: this FMU has no such interface.");
 }
 
@@ -78,7 +87,7 @@ void fmi3FreeInstance(fmi3Instance c) { free(c); }
 
 fmi3Status fmi3EnterInitializationMode(fmi3Instance c, fmi3Boolean has_tolerance, fmi3Float64 tolerance,
                                        fmi3Float64 start, fmi3Boolean has_stop, fmi3Float64 stop) {
-    if (set_time(c, "fmi3EnterInitializationMode", INSTANTIATED, start)) return fmi3Error;
+    if (set_experiment(c, "fmi3EnterInitializationMode", start, has_stop, stop)) return fmi3Error;
     return change_mode(c, "fmi3EnterInitializationMode", INSTANTIATED, INITIALIZING);
 }
 
@@ -144,7 +153,6 @@ UNSUPPORTED(GetAdjointDerivative, REFERENCES, const fmi3ValueReference knowns[],
             const fmi3Float64 seed[], size_t seed_size, fmi3Float64 result[], size_t result_size)
 UNSUPPORTED(EnterConfigurationMode, fmi3Instance c)
 UNSUPPORTED(ExitConfigurationMode, fmi3Instance c)
-UNSUPPORTED(EvaluateDiscreteStates, fmi3Instance c)
 UNSUPPORTED(EnterStepMode, fmi3Instance c)
 UNSUPPORTED(GetOutputDerivatives, REFERENCES, const fmi3Int32 orders[], fmi3Float64 values[], size_t size)
 UNSUPPORTED(ActivateModelPartition, fmi3Instance c, fmi3ValueReference clock, fmi3Float64 time)
@@ -183,6 +191,10 @@ static void deny(fmi3Boolean *answer) {
 }
 
 fmi3Status fmi3EnterEventMode(fmi3Instance c) { return change_mode(c, "fmi3EnterEventMode", EXCHANGING, EVENT); }
+
+fmi3Status fmi3EvaluateDiscreteStates(fmi3Instance c) {
+    return change_mode(c, "fmi3EvaluateDiscreteStates", EVENT, EVENT);
+}
 
 fmi3Status fmi3UpdateDiscreteStates(fmi3Instance c, fmi3Boolean *again, fmi3Boolean *end, fmi3Boolean *new_nominals,
                                     fmi3Boolean *new_states, fmi3Boolean *has_next_event, fmi3Float64 *next_event) {

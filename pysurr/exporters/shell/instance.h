@@ -113,6 +113,12 @@ static int set_time(Instance *instance, const char *function, int modes, double 
     return OK;
 }
 
+static int set_experiment(Instance *instance, const char *function, double start, int has_stop, double stop) {
+    if (set_time(instance, function, INSTANTIATED, start)) return REFUSED;
+    instance->stepper.state.stop = has_stop ? stop : HUGE_VAL;
+    return OK;
+}
+
 static void hold_knowns(Instance *instance) { copy(instance->stepper.state.held, VALUES(instance), KNOWNS); }
 
 /* Out of line, to be compiled once. */
@@ -206,13 +212,16 @@ static int access_other_type(Instance *instance, const char *function, const uns
 /* Co-simulation */
 
 INLINE int do_step(Instance *instance, const char *function, double time, double h) {
-    double *values;
+    double *values, slack;
     REQUIRE(instance, STEPPING, function);
     values = VALUES(instance);
+    slack = 0.01 * h + SNAP * STEP + 1e-7 * fabs(values[TIME]);
     if (!(h >= 0 && h <= LONGEST_STEP * STEP))
         return refuse(instance, function, "", "the step is negative, not finite or far too long.");
-    if (!(fabs(time - values[TIME]) <= 0.01 * h + SNAP * STEP + 1e-7 * fabs(values[TIME])))
+    if (!(fabs(time - values[TIME]) <= slack))
         return refuse(instance, function, "", "the step does not begin where the last one ended.");
+    if (time + h > instance->stepper.state.stop + slack)
+        return refuse(instance, function, "", "the step passes the stop time that was announced.");
     if (h == 0) return OK;
     values[TIME] = time + h;
     ADVANCE(&instance->stepper, h);

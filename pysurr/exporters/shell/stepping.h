@@ -40,6 +40,7 @@ typedef struct {
     double anchor[ROOM(STATES)]; /* the state at the last grid point or change of the knowns */
     double anchor_phase;
 #endif
+    double stop;
     int64_t mode;
 } State;
 
@@ -197,6 +198,19 @@ INLINE int64_t pass_grid_points(State *state, double h) {
 
 #if CONTINUOUS
 
+/* One copy of the equations, in a loop. Four in a row can outgrow the processor's instruction cache. */
+INLINE void runge_kutta(const double *from, const double *knowns, double h, double *to) {
+    double slopes[4][ROOM(STATES)], trial[ROOM(STATES)];
+    int stage, i;
+    copy(trial, from, STATES);
+    for (stage = 0; stage < 4; stage++) {
+        model_evolve(trial, knowns, slopes[stage]);
+        for (i = 0; i < STATES; i++) trial[i] = from[i] + (stage < 2 ? h / 2 : h) * slopes[stage][i];
+    }
+    for (i = 0; i < STATES; i++)
+        to[i] = from[i] + h / 6 * (slopes[0][i] + 2 * (slopes[1][i] + slopes[2][i]) + slopes[3][i]);
+}
+
 /* Between grid points the state is a side step from the anchor, so stopping there changes nothing later. */
 INLINE void advance(Stepper *stepper, double h) {
     State *state = &stepper->state;
@@ -209,7 +223,7 @@ INLINE void advance(Stepper *stepper, double h) {
     }
     for (passed = pass_grid_points(state, h); passed > 0 || state->phase > 0; passed--) {
         const double length = ((passed ? 1 : state->phase) - state->anchor_phase) * STEP;
-        model_runge_kutta(state->anchor, state->held, &length, x);
+        runge_kutta(state->anchor, state->held, length, x);
         if (!passed) break;
         copy(state->anchor, x, STATES);
         state->anchor_phase = 0;
@@ -269,6 +283,7 @@ static inline void update_outputs(Stepper *stepper) { evaluate(stepper); }
 static void rewind_stepping(Stepper *stepper) {
     memset(&stepper->state, 0, sizeof stepper->state);
     copy(stepper->state.values, model_start_values, VARIABLES);
+    stepper->state.stop = HUGE_VAL;
     stepper->fresh = 0;
 #if EXACT
     stepper->state.usual_step = STEP;
