@@ -28,8 +28,6 @@ class Fork:
 
     def __init__(self, main: Callable[[], object], environment: Mapping[str, str]) -> None:
         (its_input, stdin), (stdout, its_output), (stderr, its_errors) = os.pipe(), os.pipe(), os.pipe()
-        sys.stdout.flush()
-        sys.stderr.flush()
         self.pid = os.fork()
         if not self.pid:
             _live(main, environment, (its_input, its_output, its_errors))
