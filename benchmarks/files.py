@@ -1,4 +1,4 @@
-"""How long reading and writing take, beside FMPy, and what a sweep adds to each run.
+"""How long reading and writing take, beside FMPy.
 
 python benchmarks/files.py
 """
@@ -13,8 +13,6 @@ import fmpy.util
 import numpy as np
 
 import cosim
-from pysurr.exporters.export import export
-from pysurr.surrogates.definition import Port, Surrogate
 
 
 def seconds(job, *arguments, **options):
@@ -75,17 +73,6 @@ def description(folder, count):
     return seconds(cosim.describe, path), seconds(fmpy.read_model_description, path, validate=False)
 
 
-def sweeps(folder):
-    arrays = {"A": -1.0, "B": 1.0, "C": 1.0, "D": 0.0, "c": 0.0, "d": 0.0, "x0": 0.0}
-    arrays = {name: np.full((1, 1), value) for name, value in arrays.items()}
-    lag = Surrogate(family="linear", arrays=arrays, inputs=[Port("u")], outputs=[Port("y")], step=0.01, continuous=True)
-    export(lag, folder / "lag.fmu", platforms=["host"])
-    options = {"parameters": {"u": (0, 1)}, "stop": 10, "step": 0.01}
-    cosim.sweep(folder / "lag.fmu", samples=8, output=folder / "warm", **options)
-    for job in ("sweep, 1,000 runs of 1,000 steps", "the same sweep, resumed when complete"):
-        show(job, seconds(cosim.sweep, folder / "lag.fmu", samples=1000, output=folder / "sweep", **options))
-
-
 def main():
     print(f"{'seconds':<46}{'pysurr':>9}{'FMPy':>9}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as scratch:
@@ -96,7 +83,6 @@ def main():
                 show(f"{job}, {rows:,} × 5", *times)
         for count in (10_000, 100_000):
             show(f"describe {count:,} variables", *description(folder, count))
-        sweeps(folder)
 
 
 if __name__ == "__main__":
