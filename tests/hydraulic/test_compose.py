@@ -68,3 +68,8 @@ def test_a_command_is_converted_and_friction_cannot_change_half_the_machine():
 def test_a_law_for_a_current_is_refused_where_the_machine_gives_a_voltage():
     with pytest.raises(InputError, match=r"command of 'lift'.*'V' to 'mA'"):
         compose("crane", {"lift": commanded_in("mA", 1)})
+
+
+def test_a_misspelt_actuator_is_named():
+    with pytest.raises(InputError, match="actuator 'lfit'"):
+        compose("crane", {"lfit": frictionless()})

@@ -11,7 +11,7 @@ from pathlib import Path
 import casadi
 import numpy as np
 
-from cosim.errors import InputError
+from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike, Scratch, replacing, writable
 from cosim.fmu.description import Unit
 from cosim.progress import Progress, silent
@@ -87,9 +87,8 @@ def compose(
     With `output`, the FMU for this machine is written there, and the Modelica model beside it under the model's name.
     """
     wanted = request(source, model, library, values or {})
-    if wanted.model is None:
-        raise InputError(f"Name the machine's class in {source} with `model`.")
-    name = name or f"{wanted.name or wanted.model.rsplit('.', 1)[-1]}_surrogate"
+    model = wanted.model or FlatModel(source, library=library, progress=progress).model
+    name = name or f"{wanted.name or model.rsplit('.', 1)[-1]}_surrogate"
     for identifier in (name, *laws):
         if not re.fullmatch(r"[A-Za-z_]\w*", identifier, re.ASCII):
             raise InputError(f"'{identifier}' is not a plain Modelica name. Use letters, digits and underscores.")
@@ -107,11 +106,16 @@ def compose(
             raise InputError(f"'{law.name}' is of the {law.family} family. Fit it with --family {' or '.join(LAWS)}.")
     changes = {key: f"{key} = {text}" for key, text in wanted.values}
     lengths = {part: f"{part}.s" for part in fitted}
-    summary = f"{wanted.name or wanted.model} with a force law for {' and '.join(fitted)}"
+    summary = f"{wanted.name or model} with a force law for {' and '.join(fitted)}"
 
     libraries = (wanted.source, *wanted.libraries, *wanted.search_path[:-1])
     progress("Reading the machine", None)
-    original = _original(f"{wanted.model}({', '.join(changes.values())})", libraries, wanted.fingerprint())
+    original = _original(f"{model}({', '.join(changes.values())})", libraries, wanted.fingerprint())
+    actuators = (
+        [each.removesuffix(".F") for each in original.description.variables if each.endswith(".F")] if original else []
+    )
+    if actuators and (stray := [part for part in fitted if part not in actuators]):
+        raise unknown_name("actuator", stray[0], [each for each in actuators if "." not in each], model)
 
     def commands_in(machine: FlatModel | None) -> dict[str, str]:
         return {part: _command(part, law, machine and machine.unit_of(f"{part}.u")) for part, law in fitted.items()}
@@ -124,7 +128,7 @@ def compose(
                 "".join(_component(part, fitted[part], commands[part]) for part in fitted), "  "
             ),
             outputs="".join(f"  output Real {output_name(variable)} = {variable};\n" for variable in recorded),
-            model=wanted.model,
+            model=model,
             changes=", ".join([*(f"redeclare {part}_law {part}" for part in fitted), *changes.values()]),
             duration=float(duration),
             step=step,
@@ -150,7 +154,7 @@ def compose(
     _check_strokes(surrogate, fitted)
     surrogate = _without_outputs(surrogate, [output_name(each) for each in lengths.values() if each not in record])
     step = longest / max(1, math.ceil(longest * _fastest_rate(surrogate) / _STABLE_REACH))
-    provenance = {"machine": wanted.model} | {part: law.provenance for part, law in fitted.items()}
+    provenance = {"machine": model} | {part: law.provenance for part, law in fitted.items()}
     machine = Machine(replace(surrogate, step=step, description=summary, provenance=provenance), text(step, record))
     if output is not None:
         with replacing(text_file) as draft:

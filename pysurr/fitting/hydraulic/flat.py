@@ -51,7 +51,7 @@ class FlatModel:
                 archive.write(translation.tree / "modelDescription.xml", "modelDescription.xml")
             self.description: Description = describe(packed)
             listing = json.loads((scratch / f"{translation.name}_info.json").read_bytes(), strict=False)
-        self.name = translation.name
+        self.model, self.name = translation.model, translation.name
         self._equations: list[Equation] = listing["equations"]
 
     def unit_of(self, name: str) -> Unit | None:
