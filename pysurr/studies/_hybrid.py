@@ -1,6 +1,5 @@
 """What the two studies of "Application of Artificial Neural Networks in Hybrid Simulation" have in common."""
 
-import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cosim.files import replacing
+from cosim.files import Scratch
 from cosim.progress import Progress
 from pysurr.exporters.export import export
 from pysurr.fitting.fit import Fit, fit
 from pysurr.modelica.build import build
-from pysurr.studies.demo import Outcome
+from pysurr.studies.demo import Outcome, labelled, write_text
 from pysurr.validation import pictures, summary
 from pysurr.validation.report import page
 
@@ -67,7 +66,7 @@ def both_methods(
     """Each samples afresh, so that its time is that of a first run."""
 
     def fitted(file: str, **options: Any) -> Fit:
-        with tempfile.TemporaryDirectory(prefix="pysurr-") as campaign:
+        with Scratch() as campaign:
             return fit(
                 folder / f"{name}_recipe.toml",
                 sampling={"campaign": campaign} | options.pop("sampling", {}),
@@ -77,12 +76,10 @@ def both_methods(
                 **options,
             )
 
-    def labelled(activity: str, fraction: float | None) -> None:
-        progress(f"For the paper's method: {activity[0].lower()}{activity[1:]}", fraction)
-
     ours = fitted(f"{name}_surrogate.fmu", progress=progress)
     options = {"family": "narx", "tolerance": paper_tolerance(paper, ours), "budget": narx_budget}
-    return ours, fitted(f"{name}_narx.fmu", sampling={"runs": 16}, progress=labelled, **options)
+    theirs = labelled(f"For {_THEIRS}", progress)
+    return ours, fitted(f"{name}_narx.fmu", sampling={"runs": 16}, progress=theirs, **options)
 
 
 def conclude(name: str, title: str, text: str, paper: Paper, ours: Fit, theirs: Fit, progress: Progress) -> Outcome:
@@ -135,8 +132,7 @@ def conclude(name: str, title: str, text: str, paper: Paper, ours: Fit, theirs: 
             "links": [(label, result.report.name) for label, result in fits.items() if result.report],
         },
     ]
-    with replacing(report := folder / f"{name}_report.html") as draft:
-        draft.write_text(page(title, verdict, passed, tiles, sections), encoding="utf-8")
+    report = write_text(page(title, verdict, passed, tiles, sections), folder / f"{name}_report.html")
     written = f"The surrogate is {ours.fmu}, and the report is {report}."
     return Outcome(f"{title}\n\n{summary.aligned(errors + costs)}\n\n{verdict}\n{written}", report, passed)
 

@@ -1,6 +1,5 @@
 """What the two studies of "Simulation-Driven Universal Surrogates of Coupled Mechanical Systems" have in common."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cosim.files import replacing
+from cosim.files import Scratch
 from cosim.fmu.description import Unit
 from cosim.master.run import run
 from cosim.progress import Progress
@@ -24,7 +23,7 @@ from pysurr.modelica.build import build
 from pysurr.runs import Run
 from pysurr.studies import _animation, _machines, _solvers
 from pysurr.studies._machines import FRICTIONLESS, PAYLOAD, STEP, Study
-from pysurr.studies.demo import Outcome, copy_examples
+from pysurr.studies.demo import Outcome, examples, labelled, lay_out, write_text
 from pysurr.surrogates.definition import Port, Surrogate, names
 from pysurr.surrogates.simulate import simulate
 from pysurr.validation import pictures
@@ -72,12 +71,16 @@ class Speeds:
 
 def prepare(study: Study, folder: Path, progress: Progress) -> None:
     """The FMUs, the recipes, the scenario and the manoeuvre."""
-    copy_examples(study.examples, folder)
+    lay_out(examples(study.examples), folder)
     for model in (study.name, f"{study.name}_mechanism", *(axis.model for axis in study.axes)):
         build(model, output=folder / f"{model}.fmu", progress=progress)
     write_table(study.manoeuvre, folder / f"{study.name}_input.csv")
-    parts = {f"{axis.component}.u": study.manoeuvre[axis.command] for axis in study.axes}
-    write_table(Table(study.manoeuvre.time, parts), folder / f"{study.name}_split_input.csv")
+    write_table(split_input(study), folder / f"{study.name}_split_input.csv")
+
+
+def split_input(study: Study) -> Table:
+    """The manoeuvre, as the commands of the actuators' own FMUs."""
+    return Table(study.manoeuvre.time, {f"{axis.component}.u": study.manoeuvre[axis.command] for axis in study.axes})
 
 
 def machine_with(study: Study, laws: Mapping[str, Surrogate], **options: Any) -> Machine:
@@ -91,12 +94,14 @@ def full_model_natively(study: Study, fmu: Path, progress: Progress) -> Path:
 
 
 def speeds(study: Study, original: Path, native: Mapping[str, Path]) -> Speeds:
-    def seconds(fmu: Path, **options: Any) -> float:
-        return _solvers.timed(fmu, study.manoeuvre, study.manoeuvre.time[-1], **options)[0]
+    """The FMUs take turns, so that a slow spell of the machine does not hit one side of a ratio alone."""
 
-    return Speeds(
-        seconds(original), seconds(original, solver="rk4"), {key: seconds(fmu) for key, fmu in native.items()}
-    )
+    def seconds(fmu: Path, **options: Any) -> float:
+        return _solvers.timed(fmu, study.manoeuvre, study.manoeuvre.time[-1], runs=2, **options)[0]
+
+    turns = [[seconds(original), seconds(original, solver="rk4"), *map(seconds, native.values())] for _ in range(4)]
+    default, rk4, *others = np.min(turns, axis=0).tolist()
+    return Speeds(default, rk4, dict(zip(native, others, strict=True)))
 
 
 def run_study(study: Study, folder: Path, seed: int, progress: Progress) -> Outcome:
@@ -110,8 +115,7 @@ def run_study(study: Study, folder: Path, seed: int, progress: Progress) -> Outc
     fmus = {law: folder / f"{machine.surrogate.name}.fmu" for law, machine in machines.items()}
     for law, machine in machines.items():
         export(machine.surrogate, fmus[law], platforms=["host"], progress=progress)
-        with replacing(fmus[law].with_suffix(".mo")) as draft:
-            draft.write_text(machine.modelica, encoding="utf-8")
+        write_text(machine.modelica, fmus[law].with_suffix(".mo"))
 
     progress("Running the manoeuvres", None)
     inner = study.forces + _animation.coordinates(study)
@@ -120,8 +124,8 @@ def run_study(study: Study, folder: Path, seed: int, progress: Progress) -> Outc
     accuracy, worst = _accuracy(study, original, fmus, reference, runs, seed)
     progress("Co-simulating the mechanism with the actuators", None)
     split = _split_rows(study, folder, reference)
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        native = {FULL: full_model_natively(study, Path(scratch, "full.fmu"), progress)}
+    with Scratch() as scratch:
+        native = {FULL: full_model_natively(study, scratch / "full.fmu", progress)}
         native |= {LABELS[law]: fmu for law, fmu in fmus.items()}
         progress("Timing the FMUs", None)
         speed, solved = speeds(study, original, native), _solvers.solver_study(study, native, progress)
@@ -181,8 +185,7 @@ def run_study(study: Study, folder: Path, seed: int, progress: Progress) -> Outc
             ],
         },
     ]
-    with replacing(report := folder / f"{study.name}_report.html") as draft:
-        draft.write_text(page(study.title, verdict, passed, tiles, sections), encoding="utf-8")
+    report = write_text(page(study.title, verdict, passed, tiles, sections), folder / f"{study.name}_report.html")
     documented = replace(
         machines["hydraulic"].surrogate, report=page(study.title, verdict, passed, tiles, sections[:-1])
     )
@@ -194,11 +197,8 @@ def run_study(study: Study, folder: Path, seed: int, progress: Progress) -> Outc
 
 def _fit_actuators(study: Study, law: str, folder: Path, seed: int, progress: Progress) -> dict[str, Fit]:
     def fitted(model: str) -> Fit:
-        def labelled(activity: str, fraction: float | None) -> None:
-            progress(f"{model}, {LABELS[law]}: {activity[0].lower()}{activity[1:]}", fraction)
-
-        output = folder / f"{model}_{_SUFFIXES[law]}.fmu"
-        return fit(folder / f"{model}_recipe.toml", family=law, seed=seed, output=output, progress=labelled)
+        output, own = folder / f"{model}_{_SUFFIXES[law]}.fmu", labelled(f"{model}, {LABELS[law]}", progress)
+        return fit(folder / f"{model}_recipe.toml", family=law, seed=seed, output=output, progress=own)
 
     return {axis.component: fitted(axis.model) for axis in study.axes}
 

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 from matplotlib import rc_context
 
 from cosim.errors import RunError
+from cosim.files import Scratch
 from cosim.fmu.describe import describe
 from cosim.master.run import RunFailed, run
 from cosim.progress import Progress
@@ -85,11 +85,11 @@ def solver_study(study: Study, fmus: Mapping[str, Path], progress: Progress) -> 
 
 def _results(job: dict[str, Any], library: str, runs: Sequence[Any], progress: Progress) -> list[dict[str, Any]]:
     python = [pyfmi_python(progress), "-I"] if library == "PyFMI" else [Path(sys.executable), "-P"]
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        Path(scratch, "job.json").write_text(json.dumps(job | {"library": library, "runs": runs}))
-        environment = os.environ | {"TMPDIR": scratch, "TEMP": scratch, "OMP_NUM_THREADS": "1"}
-        run_child([*python, Path(__file__).with_name("_solver_job.py")], Path(scratch), _TIME_LIMIT, environment)  # type: ignore[list-item]
-        results: list[dict[str, Any]] = json.loads(Path(scratch, "result.json").read_text())
+    with Scratch() as scratch:
+        (scratch / "job.json").write_text(json.dumps(job | {"library": library, "runs": runs}))
+        environment = os.environ | {"TMPDIR": str(scratch), "TEMP": str(scratch), "OMP_NUM_THREADS": "1"}
+        run_child([*python, Path(__file__).with_name("_solver_job.py")], scratch, _TIME_LIMIT, environment)  # type: ignore[list-item]
+        results: list[dict[str, Any]] = json.loads((scratch / "result.json").read_text())
     return results
 
 
@@ -104,10 +104,12 @@ def _fixed(study: Study, reference: Table, label: str, fmu: Path, step: float) -
     return Solved(label, _FIXED, step, seconds, steps, 4 * steps, error if error < 100 else np.inf)
 
 
-def timed(fmu: Path, manoeuvre: Table, stop: float, step: float = STEP, **options: Any) -> tuple[float, Table]:
-    """The best of five whole runs, from opening the FMU to having the rows."""
+def timed(
+    fmu: Path, manoeuvre: Table, stop: float, step: float = STEP, runs: int = 5, **options: Any
+) -> tuple[float, Table]:
+    """The best of some whole runs, from opening the FMU to having the rows."""
     durations = []
-    for _ in range(5):
+    for _ in range(runs):
         began = time.perf_counter()
         result = run(fmu, input=manoeuvre, start=0, stop=stop, step=step, values=FRICTIONLESS, **options)
         durations.append(time.perf_counter() - began)

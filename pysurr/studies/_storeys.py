@@ -24,7 +24,6 @@ CASES = {1: (1000.0, 0.05), 2: (1100.0, 0.04), 3: (1300.0, 0.03), 4: (1000.0, 0.
 SPREAD = {"ke": (1.19e6, 5e4), "a3": (3.3, 1.3), "beta1": (425.0, 3.3), "beta2": (9.9976e4, 3.3e3)}
 """The plant's uncertain parameters: mean and standard deviation."""
 NOISE = {"x": math.sqrt(6.25e-14 / STEP), "r": math.sqrt(1.16e-3 / STEP)}
-STANDARD_GRAVITY = 9.80665
 STROKE, FORCE_LIMIT = 0.007, 8900.0
 RESOLUTION = {"x": 2 * STROKE / 2**18, "r": 2 * FORCE_LIMIT / 2**18}
 
@@ -55,8 +54,6 @@ def ground_motion(path: PathLike, scale: float = 1.0) -> Table:
     table = read_table(path)
     name = table.names[0] if len(table.names) == 1 else "ag"
     units = {"ag": table.units[name]} if name in table.units else {}
-    if units.get("ag") == "g":
-        units, scale = {}, scale * STANDARD_GRAVITY
     return Table(table.time, {"ag": scale * table[name]}, units)
 
 

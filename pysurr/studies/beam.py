@@ -6,9 +6,9 @@ import numpy as np
 
 from cosim.progress import Progress
 from cosim.signals.table import Table
-from cosim.system.load import load_system, save_system
+from cosim.signals.write import write_table
 from pysurr.studies import _hybrid
-from pysurr.studies.demo import Outcome, copy_examples
+from pysurr.studies.demo import Outcome, examples, lay_out
 
 PAPER = _hybrid.Paper(
     mse={
@@ -35,19 +35,19 @@ _TEXT = (
     "two loads follow the paper's formula, but their amplitudes and frequencies are this project's own, and the "
     "published times are from another computer."
 )
+_SWEPT = '[signals]\nbeam.F = { type = "column", file = "beam_swept.csv", column = "F" }\n'
 
 
 def prepare(folder: Path, progress: Progress) -> None:
     """The FMUs, the recipe, and a scenario for each spring under each load."""
-    copy_examples("beam", folder)
+    files = examples("beam")
+    for spring in ("softening", "hardening"):
+        files[f"beam_{spring}_swept.toml"] = files[f"beam_{spring}.toml"].partition("[signals]")[0] + _SWEPT
+    lay_out(files, folder)
     _hybrid.build_models(["beam", "spring"], folder, progress)
     time = np.linspace(0, 0.5, 5001)
     amplitude = 70 + 30 * np.sin(2 * np.pi * 3 * time)
-    swept = Table(time, {"beam.F": amplitude * (1 - np.cos(2 * np.pi * 100 * time**2))})
-    for spring in ("softening", "hardening"):
-        system = load_system(folder / f"beam_{spring}.toml")
-        system.signals.clear()
-        save_system(system.feed(swept), folder / f"beam_{spring}_swept.toml")
+    write_table(Table(time, {"F": amplitude * (1 - np.cos(2 * np.pi * 100 * time**2))}), folder / "beam_swept.csv")
 
 
 def study(folder: Path, seed: int, progress: Progress) -> Outcome:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cosim.progress import Progress
 from pysurr.studies import _hybrid
-from pysurr.studies.demo import Outcome, copy_examples
+from pysurr.studies.demo import Outcome, examples, lay_out
 
 PAPER = _hybrid.Paper(
     mse={
@@ -28,7 +28,7 @@ _TEXT = (
 
 def prepare(folder: Path, progress: Progress) -> None:
     """The FMUs, the recipe and the scenarios."""
-    copy_examples("bicycle", folder)
+    lay_out(examples("bicycle"), folder)
     _hybrid.build_models(["bicycle4", "shock4"], folder, progress)
 
 

@@ -5,6 +5,7 @@ names begin with an underscore are what studies share.
 """
 
 import pkgutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import signature
@@ -16,13 +17,13 @@ from cosim.progress import Progress, silent
 from pysurr.bundled_files import bundled
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Outcome:
     summary: str
     report: Path
     passed: bool = True
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.summary
 
 
@@ -55,12 +56,25 @@ def demo(
     return outcome
 
 
-def copy_examples(study: str, folder: Path) -> None:
-    """Puts the study's recipes and scenarios in the folder, unless that would undo someone's edits."""
-    files = {folder / path.name: path.read_bytes() for path in (bundled("examples") / study).glob("*.toml")}
-    for path, content in files.items():
-        if path.exists() and path.read_bytes() != content:
+def examples(study: str) -> dict[str, str]:
+    """The text of its recipes and scenarios, by file name."""
+    return {path.name: path.read_text(encoding="utf-8") for path in (bundled("examples") / study).glob("*.toml")}
+
+
+def lay_out(files: Mapping[str, str], folder: Path) -> None:
+    """Puts the files in the folder, unless that would undo someone's edits."""
+    for name, text in files.items():
+        if (path := folder / name).exists() and path.read_bytes() != text.encode():
             raise InputError(f"{path} differs from the demo's own. Move it away, or choose another folder with -o.")
-    for path, content in files.items():
-        with replacing(path) as draft:
-            draft.write_bytes(content)
+    for name, text in files.items():
+        write_text(text, folder / name)
+
+
+def write_text(text: str, path: Path) -> Path:
+    with replacing(path) as draft:
+        draft.write_bytes(text.encode())
+    return path
+
+
+def labelled(label: str, progress: Progress) -> Progress:
+    return lambda activity, fraction: progress(f"{label}: {activity[0].lower()}{activity[1:]}", fraction)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from cosim.files import replacing
 from cosim.progress import Progress
 from cosim.signals.table import Table
 from cosim.signals.write import write_table
@@ -13,10 +12,10 @@ from pysurr.inverse.recover import recover
 from pysurr.inverse.report import force_picture
 from pysurr.modelica.build import build
 from pysurr.studies._force_cases import CASES, TIME, measured
-from pysurr.studies.demo import Outcome
+from pysurr.studies.demo import Outcome, write_text
 from pysurr.surrogates.definition import Port
 from pysurr.validation.report import page
-from pysurr.validation.summary import number
+from pysurr.validation.summary import aligned, number
 
 CONDITIONS = {"clean": ("xv", 0.0), "1 % noise": ("xv", 0.01), "x alone, 1 % noise": ("x", 0.01)}
 CLEAN_TOLERANCE = 0.1
@@ -66,10 +65,7 @@ def study(folder: Path, seed: int, progress: Progress) -> Outcome:
         {"title": "Errors", "text": _TEXT, "table": rows, "links": links},
         {"title": "Forces", "pictures": pictures},
     ]
-    report = folder / "force_report.html"
-    with replacing(report) as draft:
-        draft.write_text(
-            page("Recovering a force from its response", verdict, passed, tiles, sections), encoding="utf-8"
-        )
-    table = ["".join(cell.ljust(26) for cell in row).rstrip() for row in rows]
-    return Outcome("\n".join([*table, "In brackets: smoothing splines.", verdict, f"Wrote {report}."]), report, passed)
+    title = "Recovering a force from its response"
+    report = write_text(page(title, verdict, passed, tiles, sections), folder / "force_report.html")
+    lines = [aligned(rows), "In brackets: smoothing splines.", verdict, f"The report is {report}."]
+    return Outcome("\n".join(lines), report, passed)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 
-from cosim.files import PathLike, replacing
+from cosim.files import PathLike
 from cosim.hil.rig import rig
 from cosim.master.run import run
 from cosim.master.timing import PacedTable
@@ -23,9 +23,11 @@ from pysurr.hil.compensator import compensator
 from pysurr.hil.replay import replay
 from pysurr.hil.tracking import MEANINGS
 from pysurr.studies import _hybrid, _storeys
-from pysurr.studies.demo import Outcome, copy_examples
+from pysurr.studies.demo import Outcome, examples, lay_out, write_text
 from pysurr.validation import pictures
+from pysurr.validation.metrics import nrmse
 from pysurr.validation.report import page
+from pysurr.validation.summary import number
 
 STEP, RAMP, STOP = 0.5e-3, 2.5, 5.0
 SHOCK = {"k1": 100e3, "k3": 1e9}
@@ -49,7 +51,7 @@ def loads() -> dict[str, Table]:
 
 def prepare(folder: Path, seed: int, progress: Progress) -> dict[str, Path]:
     """The FMUs, files and loads of the bicycle test. Returns the surrogate in each format."""
-    copy_examples("hil", folder)
+    lay_out(examples("hil"), folder)
     _hybrid.build_models(["bicycle", "shock"], folder, progress)
     for name, load in loads().items():
         write_table(load, folder / f"load_{name}.csv")
@@ -71,9 +73,8 @@ def study(folder: Path, seed: int, progress: Progress, input: PathLike | None = 
     )
     tiles = [(f"{worst:.2g} %", "worst NRMSE of the bicycle"), (f"{overruns:.2g} %", "of the steps overran")]
     tiles += [(f"{scores[name]:.2g} %", f"{name} of the three storeys") for name in ("J2", "J4")]
-    report = folder / "hil_report.html"
-    with replacing(report) as draft:
-        draft.write_text(page("Real-time hybrid testing", verdict, passed, tiles, [bicycle, storeys]), encoding="utf-8")
+    title = "Real-time hybrid testing"
+    report = write_text(page(title, verdict, passed, tiles, [bicycle, storeys]), folder / "hil_report.html")
     return Outcome(f"{verdict}\nThe report is {report}.", report, passed)
 
 
@@ -94,10 +95,10 @@ def _bicycle(folder: Path, surrogates: dict[str, Path], progress: Progress) -> t
                 assert isinstance(results, PacedTable)
                 write_table(results, folder / f"test_{name}_{format}.csv")
                 replayed = replay(results, scenario=system, model=folder / "bicycle.fmu")
-                error, replay_error = (_nrmse(each["frame.u"], whole) for each in (results, replayed))
+                error, replay_error = (float(nrmse(each["frame.u"] - whole, whole)) for each in (results, replayed))
                 timing = results.timing
                 figures = error, replay_error, 1e6 * timing.work[50], 1e6 * timing.lateness[99]
-                rows.append([name, format, *map(_rounded, figures), f"{timing.overruns} of {timing.steps}"])
+                rows.append([name, format, *map(number, figures), f"{timing.overruns} of {timing.steps}"])
                 curves[f"{format} surrogate"] = results["frame.u"]
                 errors.append(error)
                 timings.append(timing)
@@ -136,14 +137,6 @@ def _three_storeys(
         ],
     }
     return section, scores
-
-
-def _nrmse(signal: np.ndarray, truth: np.ndarray) -> float:
-    return float(100 * np.sqrt(np.mean((signal - truth) ** 2)) / np.ptp(truth))
-
-
-def _rounded(figure: float) -> str:
-    return f"{float(f'{figure:.3g}'):g}"
 
 
 def _picture(time: np.ndarray, curves: Mapping[str, np.ndarray], unit: str = "mm") -> str:

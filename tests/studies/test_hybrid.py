@@ -3,8 +3,7 @@ import pytest
 
 import cosim
 import pysurr
-from pysurr.studies import beam
-from pysurr.studies.demo import copy_examples
+from pysurr.studies import _storeys, beam
 from tests.modelica.support import needs_modelica
 
 
@@ -32,12 +31,20 @@ def test_the_beam_as_a_black_box_has_the_published_stiffness():
     assert not arrays["D"].any()
 
 
-def test_an_edited_scenario_is_not_overwritten(tmp_path):
-    (tmp_path / "beam_hardening.toml").write_text("mine")
+@pytest.mark.parametrize("name", ["beam_hardening.toml", "beam_hardening_swept.toml"])
+def test_an_edited_scenario_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("mine")
     with pytest.raises(pysurr.InputError, match="Move it away"):
-        copy_examples("beam", tmp_path)
-    assert (tmp_path / "beam_hardening.toml").read_text() == "mine"
+        pysurr.demo("beam", output=tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
 
 
 def test_an_unknown_study_is_named(cli):
     assert "Did you mean 'bicycle'" in cli("demo", "bicycel", status=2).stderr
+
+
+@needs_modelica
+def test_a_ground_motion_in_g_shakes_the_frame_in_metres_per_second_squared(tmp_path):
+    (tmp_path / "quake.csv").write_text("time,acceleration [g]\n0,0.5\n0.01,0.5\n")
+    table = cosim.run(_storeys._frame(_storeys.ground_motion(tmp_path / "quake.csv"), 1), record="frame.ag")
+    assert table["frame.ag"] == pytest.approx(0.5 * 9.80665)
