@@ -33,12 +33,14 @@ def assemble(
         table = input
         _release(system, lambda driven: list(match_columns(table, driven)))
         system.feed(table)
+    # Last in the order, since a connector and a variable may both name one value.
+    system.values = {name: each for name, each in system.values.items() if name not in (values or {})}
     system.values.update(values or {})
 
     of_run, of_component = ({field.name for field in fields(kind)} for kind in (Settings, Component))
     of_component -= {"fmu", *of_run}
     if unknown := settings.keys() - of_run - of_component:
-        raise unknown_name("setting", min(unknown), of_run | of_component)
+        raise unknown_name("setting", min(unknown), sorted({"input", "values", "output", *of_run, *of_component}))
     options = {name: value for name, value in settings.items() if name in of_component and value is not None}
     system.components = {name: replace(component, **options) for name, component in system.components.items()}
     return system.configure(**{name: value for name, value in settings.items() if name in of_run})

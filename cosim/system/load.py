@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from cosim.errors import InputError
-from cosim.files import PathLike, cache_folder, replacing, writable
-from cosim.reading import content_key
+from cosim.files import PathLike, Scratch, cache_folder, replacing, writable
+from cosim.reading import content_key, refuse_modelica
 from cosim.signals.table import Table
 from cosim.system.system import System
 
@@ -18,6 +18,7 @@ def load_system(path: PathLike) -> System:
     file = Path(path)
     if (file / "SystemStructure.ssd").is_file():
         file /= "SystemStructure.ssd"
+    refuse_modelica(file)
     suffix = file.suffix.lower()
     if suffix == ".fmu":
         return System().add("", file)
@@ -48,15 +49,15 @@ def save_system(system: System, path: PathLike) -> None:
     if Path(path).suffix.lower() == ".ssp":
         from cosim.system.ssp.write import write_ssp
 
-        with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-            folder = Path(scratch)
-            write_ssp(system, file, lambda item: _relative(_copy(item, folder / "resources"), folder), folder)
+        with Scratch() as folder:
+            write_ssp(system, file, cache(lambda item: _relative(_copy(item, folder / "resources"), folder)), folder)
         return
 
     import tomli_w
 
     from cosim.system.scenario import scenario_from_system
 
+    @cache
     def store(item: Path | Table) -> str:
         if isinstance(item, Table) or item.resolve().is_relative_to(cache_folder("").resolve()):
             item = _copy(item, file.with_name(f"{file.stem}_files"))
@@ -85,9 +86,9 @@ def _copy(item: Path | Table, folder: Path) -> Path:
     if isinstance(item, Table):
         from cosim.signals.write import write_table
 
-        with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-            write_table(item, Path(scratch, "inputs.parquet"))
-            return _copy(Path(scratch, "inputs.parquet"), folder)
+        with Scratch() as scratch:
+            write_table(item, scratch / "inputs.parquet")
+            return _copy(scratch / "inputs.parquet", folder)
     target, key = folder / item.name, content_key(item)
     if target.exists() and content_key(target) != key:
         target = target.with_stem(f"{item.stem}-{key[:8]}")

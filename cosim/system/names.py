@@ -1,7 +1,7 @@
 """Finds the variables that a system's names stand for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,7 +30,9 @@ class Port:
 
 
 class Names:
-    def __init__(self, setups: dict[str, Setup]) -> None:
+    def __init__(self, setups: dict[str, Setup], connectors: Iterable[str] = ()) -> None:
+        """The system's `connectors` are only offered in place of a misspelt name."""
+        self._connectors = list(connectors)
         self.instances = list(setups)
         self.setups = list(setups.values())
         self._members = {instance: index for index, instance in enumerate(setups)}
@@ -62,7 +64,7 @@ class Names:
                 return picked
             shape = " by ".join(map(str, self.setups[found[0]].shape(found[1])))
             raise InputError(f"There is no '{name}': that array has {shape} elements, counted from 1.")
-        raise unknown_name("variable", name, (each for each, _, _ in self))
+        raise unknown_name("variable", name, [*self._connectors, *(each for each, _, _ in self)])
 
     def elements(self, member: int, variable: Variable) -> list[Port]:
         name = qualified(self.instances[member], variable.name)

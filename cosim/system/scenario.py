@@ -13,7 +13,7 @@ from cosim.signals.columns import select_columns
 from cosim.signals.table import Table
 from cosim.system.plain import plain
 from cosim.system.signals import Column, Signal
-from cosim.system.system import Change, Component, Connection, Settings, System, qualified
+from cosim.system.system import Change, Component, Connection, Connector, Settings, System, qualified
 from cosim.toml_files import flattened, path_from, validated
 
 VERSION = 1
@@ -28,6 +28,7 @@ class _Scenario(BaseModel, extra="forbid"):
     connections: list[Any] = []
     settings: dict[str, Any] = {}
     fmus: dict[str, Any] = {}
+    connectors: dict[str, Any] = {}
     values: dict[str, Any] = {}
     signals: dict[str, Any] = {}
     changes: list[dict[str, Any]] = []
@@ -38,20 +39,21 @@ class _Instance(BaseModel, extra="allow"):
     values: dict[str, Any] = {}
 
 
-class _Wire(BaseModel, extra="forbid"):
+class _Wire(BaseModel, extra="forbid", defer_build=True):
     source: str = Field(alias="from")
     target: str = Field(alias="to")
     gain: float = 1.0
     offset: float = 0.0
     convert_units: bool = True
+    mapping: tuple[tuple[int | bool | str, int | bool | str], ...] = ()
 
 
-class _Column(BaseModel, extra="forbid"):
+class _Column(BaseModel, extra="forbid", defer_build=True):
     file: str
     column: str
 
 
-class _Moment(BaseModel, extra="allow"):
+class _Moment(BaseModel, extra="allow", defer_build=True):
     time: float
 
 
@@ -69,8 +71,15 @@ def system_from_scenario(content: dict[str, Any], where: object, locate: Callabl
     if twice := own_values.keys() & shared_values.keys():
         raise InputError(f"{where} gives '{min(twice)}' twice. Remove one.")
     system.values = {name: _value(value, where, name) for name, value in (own_values | shared_values).items()}
+    units = validated(dict[str, str], flattened(scenario.connectors, where), where, "connectors")
+    own: dict[str, list[Connection]] = {name: [] for name in units}
     for number, entry in enumerate(scenario.connections, 1):
-        system.connections.append(_connection(entry, where, f"connections[{number}]"))
+        connection = _connection(entry, where, f"connections[{number}]")
+        own.get(connection.source, own.get(connection.target, system.connections)).append(connection)
+    for name, connections in own.items():
+        if not connections or (len(connections) > 1 and any(each.target == name for each in connections)):
+            raise InputError(f"{where}: connect the connector '{name}' either from one variable, or to one or more.")
+        system.connectors[name] = Connector(units[name], tuple(connections))
     for name, entry in flattened(scenario.signals, where, _has_plain_value).items():
         system.signals[name] = _signal(entry, where, f"signals.{name}", table_in)
     system.tables = [
@@ -101,12 +110,14 @@ def scenario_from_system(system: System, store: Store) -> dict[str, Any]:
     for name, component in system.components.items():
         options = _changed(component, "fmu")
         instances[name] = {"file": store(component.fmu)} | options if options else store(component.fmu)
+    own = [connection for connector in system.connectors.values() for connection in connector.connections]
     content = {
         "version": VERSION,
         "inputs": [store(table) for table in system.tables],
-        "connections": [_connection_entry(connection) for connection in system.connections],
+        "connections": [_connection_entry(connection) for connection in (*system.connections, *own)],
         "settings": _changed(system.settings),
         "fmus": instances,
+        "connectors": {name: connector.unit for name, connector in system.connectors.items()},
         "values": {name: plain(value) for name, value in system.values.items()},
         "signals": {name: _signal_entry(signal, store) for name, signal in system.signals.items()},
         "changes": [{"time": plain(change.time), change.name: plain(change.value)} for change in system.changes],

@@ -37,7 +37,7 @@ def named_setups(system: System) -> Names:
             single_instances.add(description.token)
         values.append({})
         setups[name] = Setup(name or component.fmu.stem, description, values[-1], component.isolated or repeated)
-    names = Names(setups)
+    names = Names(setups, system.connectors)
     # Structural parameters come first, since they size the arrays.
     for name in sorted(system.values, key=lambda name: not _is_structural(names, name)):
         ports = names.ports(name)

@@ -45,6 +45,17 @@ class Connection:
     gain: float = 1.0
     offset: float = 0.0
     convert_units: bool = True
+    mapping: tuple[tuple[int | bool | str, int | bool | str], ...] = ()
+    """Pairs of a source's value and what the target gets in its place, for Booleans, integers and enumerations."""
+
+
+@dataclass(frozen=True)
+class Connector:
+    """A name of the system's own, for the variable that feeds it or for those that it feeds."""
+
+    unit: str = ""
+    connections: tuple[Connection, ...] = ()
+    """Each has the connector's name at one end."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +115,7 @@ class System:
     """Each column drives the input of the same name."""
     changes: list[Change] = field(default_factory=list)
     settings: Settings = field(default_factory=Settings)
+    connectors: dict[str, Connector] = field(default_factory=dict)
 
     def add(self, name: str, fmu: PathLike, values: Mapping[str, Value] | None = None, **options: Any) -> Self:
         """Add an instance of an FMU. The options are the fields of `Component`."""
@@ -156,6 +168,7 @@ class System:
             list(self.tables),
             list(self.changes),
             self.settings,
+            dict(self.connectors),
         )
 
 

@@ -1,16 +1,17 @@
 """Resolves a system's names, units and types, and refuses what cannot work before any FMU runs."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cosim.errors import InputError, unknown_name
 from cosim.fmu.description import Variable
-from cosim.fmu.values import Scalar, integer_limits
+from cosim.fmu.values import Scalar, integer_limits, parse_scalar
 from cosim.signals.columns import column_conversion, match_columns, refuse_misnamed_columns
 from cosim.signals.table import Table
+from cosim.system.connectors import as_variable, top_outputs, with_connectors_resolved
 from cosim.system.names import Names, Port, is_plain
 from cosim.system.setups import check_choice, checked_value, choose_solver, named_setups
 from cosim.system.signals import Column, Signal
@@ -26,6 +27,15 @@ class Link:
     target: Port
     gain: float = 1.0
     offset: float = 0.0
+    lookup: tuple[tuple[int, int], ...] = ()
+    """In place of those: values of a source that is not real, each with what the target gets instead."""
+
+    def applied(self, values: np.ndarray) -> np.ndarray:
+        """What the target gets for these values of the source."""
+        if self.lookup:
+            mapped = np.select([values == old for old, _ in self.lookup], [new for _, new in self.lookup], values)
+            return mapped.astype(values.dtype)
+        return values if (self.gain, self.offset) == (1, 0) else self.gain * values + self.offset
 
     def __str__(self) -> str:
         source = self.source
@@ -55,6 +65,8 @@ class Wiring:
     """By target."""
     changes: list[TimedValue]
     recorded: list[Port]
+    readings: dict[str, Link]
+    """For each recorded connector of the system, how its value follows from the variable that is read for it."""
 
     @property
     def tables(self) -> list[Table]:
@@ -65,13 +77,15 @@ def wire(system: System, interactive: bool = False) -> Wiring:
     """With `interactive`, any input may be set by the caller between steps."""
     check_choice("scheme", system.settings.scheme, Scheme)
     check_choice("extrapolation", system.settings.extrapolation, Extrapolation)
+    if system.connectors:
+        system = with_connectors_resolved(system, named_setups(replace(system, values={})))
     names = named_setups(system)
     for setup in names.setups:
         if clocks := [each.name for each in setup.description.variables.values() if each.type == "Clock"]:
             raise InputError(f"'{setup.label}' has the clock '{clocks[0]}', and clocks are not supported.")
     links: dict[Port, Link] = {}
     for connection in system.connections:
-        _add(links, _connection_links(names, connection))
+        _add(links, _connection_links(connection, names.ports(connection.source), names.ports(connection.target)))
     for name, signal in system.signals.items():
         _add(links, [_signal_link(signal, port) for port in names.ports(name)])
     tables = [_feed(names, table, links) for table in system.tables]
@@ -96,15 +110,45 @@ def wire(system: System, interactive: bool = False) -> Wiring:
     }
     for member, component in enumerate(system.components.values()):
         names.setups[member] = choose_solver(names.setups[member], component, member in driven)
-    return Wiring(names, links, changes, _recorded(names, system))
+    record = [system.settings.record] if isinstance(system.settings.record, str) else system.settings.record
+    readings = {
+        name: _readings(names, system, name) for name in record or top_outputs(system) if name in system.connectors
+    }
+    recorded = _recorded(names, record, {name: [link.target for link in each] for name, each in readings.items()})
+    return Wiring(
+        names,
+        links,
+        changes,
+        recorded,
+        {link.target.name: link for each in readings.values() for link in each if link.target.name != "time"},
+    )
 
 
-def _recorded(names: Names, system: System) -> list[Port]:
-    record = system.settings.record
-    ports = [port for pattern in ([record] if isinstance(record, str) else record) for port in names.matching(pattern)]
+def _readings(names: Names, system: System, name: str) -> list[Link]:
+    """Links whose targets bear the connector's name, but are read where their sources are."""
+    connection = system.connectors[name].connections[0]
+    is_input = connection.source == name
+    behind = names.ports(connection.target if is_input else connection.source)
+    variable = as_variable(system, name, behind[0].variable)
+    own = [
+        replace(port, name=name + (f"[{port.name.rpartition('[')[2]}" if len(behind) > 1 else ""), variable=variable)
+        for port in behind
+    ]
+    if not is_input:
+        return _connection_links(connection, behind, own)
+    links = _connection_links(connection, own, behind)
+    if connection.mapping or not links[0].gain:
+        raise InputError(f"'{name}' cannot be recorded. Record '{connection.target}', which it feeds.")
+    return [
+        Link(each.target, port, 1 / each.gain, -each.offset / each.gain) for each, port in zip(links, own, strict=True)
+    ]
+
+
+def _recorded(names: Names, record: Sequence[str], connectors: dict[str, list[Port]]) -> list[Port]:
+    ports = [port for pattern in record or connectors for port in connectors.get(pattern) or names.matching(pattern)]
     if not record:
         # An FMU with no outputs is run for the sake of its states.
-        ports = names.with_causality("output") or [
+        ports += names.with_causality("output") or [
             port
             for member, setup in enumerate(names.setups)
             for state in setup.description.states
@@ -136,8 +180,7 @@ def _add(links: dict[Port, Link], new: list[Link]) -> None:
         links[link.target] = link
 
 
-def _connection_links(names: Names, connection: Connection) -> list[Link]:
-    sources, targets = names.ports(connection.source), names.ports(connection.target)
+def _connection_links(connection: Connection, sources: list[Port], targets: list[Port]) -> list[Link]:
     source, target = sources[0].variable, targets[0].variable
     what = f"Cannot connect {connection.source} -> {connection.target}"
     if target.causality not in ("input", "parameter"):
@@ -158,7 +201,15 @@ def _connection_links(names: Names, connection: Connection) -> list[Link]:
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
     gain, offset = connection.gain * gain, connection.gain * offset + connection.offset
-    return [Link(each, port, gain, offset) for each, port in zip(sources, targets, strict=True)]
+    if connection.mapping and (source.is_real or target.is_real or target.type == "String"):
+        raise InputError(f"{what}: a mapping needs Booleans, integers or enumerations at both ends. Remove it.")
+    lookup = {
+        int(parse_scalar(source, old, connection.source)): int(parse_scalar(target, new, connection.target))
+        for old, new in connection.mapping
+    }
+    if len(lookup) < len(connection.mapping):
+        raise InputError(f"{what}: its mapping has two entries for one value. Remove one.")
+    return [Link(each, port, gain, offset, tuple(lookup.items())) for each, port in zip(sources, targets, strict=True)]
 
 
 def _fits(source: Variable, target: Variable) -> bool:

@@ -9,9 +9,13 @@ from lxml import etree
 
 import cosim
 from cosim import InputError, Step, System, Table, load_system, save_system
+from cosim.fmu.description import Unit
 from cosim.system.system import Connection
+from cosim.system.wiring import wire as wiring_of
+from pysurr.surrogates.definition import Port
 from tests.files.archives import described, scalar, zipped
-from tests.master.fmus import gain, lag
+from tests.master.fmus import gain, lag, scripted
+from tests.master.fmus import linear as linear_fmu
 
 VARIABLES = "".join(
     [
@@ -148,6 +152,127 @@ def test_signal_dictionaries_and_tables(load):
     assert loaded.signals["a.u"].table["x"].tolist() == [1.0]
 
 
+def test_a_dictionary_has_its_units_and_its_references_their_directions(load):
+    def reference(name, kind):
+        return tag("SignalDictionaryReference", ports(s=kind), name=f"{name}_{kind}", dictionary=name)
+
+    entry = tag("SignalDictionary", tag("DictionaryEntry", tag("Real", unit="cm"), name="s"))
+    dictionaries = tag("SignalDictionaries", *(tag("SignalDictionary", entry, name=name) for name in "pq"))
+    elements = [block("a"), *(reference(name, kind) for name in "pq" for kind in ("input", "output"))]
+    connections = [wire("a.y", "p_input.s"), wire("q_input.s", "p_output.s", linear(1, 100)), wire("q_output.s", "a.u")]
+    [connection] = load(system("root", elements, connections, dictionaries)).connections
+    assert (connection.source, connection.gain, connection.offset) == ("a.y", pytest.approx(0.001), 1)
+
+
+def test_a_constant_sizes_another_models_arrays(load):
+    variables = (
+        '<UInt64 name="c" valueReference="1" variability="constant" start="3"/>'
+        '<UInt64 name="n" valueReference="2" causality="structuralParameter" start="1"/>'
+    )
+    loaded = load(system("root", [block("a"), block("b")], [wire("a.c", "b.n")]), variables=variables, fmi=3)
+    assert (loaded.values, loaded.connections) == ({"b.n": "3"}, [])
+
+
+def mapping(kind, pairs):
+    return tag(f"{kind}MappingTransformation", *(tag("MapEntry", source=old, target=new) for old, new in pairs.items()))
+
+
+def test_enumerations_are_mapped_by_name_or_by_number(tmp_path):
+    def enumeration(name, **items):
+        listed = (tag("Item", name=item, value=number) for item, number in items.items())
+        return tag("SimpleType", tag("Enumeration", *listed), name=name)
+
+    types = tag("TypeDefinitions", enumeration("A", low=1, high=2), enumeration("B", slow=7, high=8))
+    variables = "".join(
+        scalar(name, reference, f'causality="{causality}"', f'<Enumeration declaredType="{kind}" {start}/>')
+        for reference, (name, causality, kind, start) in enumerate(
+            [("y", "output", "A", ""), ("u", "input", "B", 'start="7"'), ("k", "parameter", "B", 'start="7"')]
+        )
+    )
+    fmu = described(tmp_path / "e.fmu", variables, before=f'<CoSimulation modelIdentifier="m"/>{types}').read_bytes()
+    entry = tag("MappingEntry", mapping("Integer", {7: 8}), source="k", target="k")
+    values = bind(parameter_set({"k": "slow"}, "Enumeration"), mapping=tag("ParameterMapping", entry))
+    root = system(
+        "root", [block("a", values, source="e.fmu")], [wire("a.y", "a.u", mapping("Enumeration", {"low": "slow"}))]
+    )
+    loaded = load_system(package(tmp_path, document(root), {"e.fmu": fmu}))
+    save_system(loaded, tmp_path / "again.ssp")
+    for each in (loaded, load_system(tmp_path / "again.ssp")):
+        wiring = wiring_of(each)
+        assert [link.lookup for link in wiring.links.values()] == [((1, 7), (2, 8))]
+        assert wiring.names.setups[0].values == {"k": [8]}
+
+
+def test_mappings_between_models_follow_one_another(tmp_path):
+    variables = {"n": ("Integer", "output", 0), "odd": ("Boolean", "output", False)}
+    variables |= {"m": ("Integer", "input", 0), "on": ("Boolean", "input", False)}
+    fmu = scripted(variables, "self.n += 1; self.odd = not self.odd")
+    inner = system(
+        "in", [block("b", source="c.fmu")], [wire("m", "b.m", mapping("Integer", {2: 20, 0: 5}))], ports(m="input")
+    )
+    connections = [
+        wire("a.n", "in.m", mapping("Integer", {1: 2, 2: 1})),
+        wire("a.odd", "a.on", mapping("Boolean", {"true": "false", "false": "true"})),
+    ]
+    root = system("root", [block("a", source="c.fmu"), inner], connections)
+    path = package(tmp_path, document(root), {"c.fmu": fmu.read_bytes()})
+    result = cosim.run(
+        cosim.convert(path, output=tmp_path / "s.toml"), stop=3, step=1, record=["in.m", "in.b.m", "a.on"]
+    )
+    assert (result["in.m"].tolist(), result["in.b.m"].tolist()) == ([0, 2, 1, 3], [5, 20, 1, 3])
+    assert result["a.on"].tolist() == [True, False, True, False]
+
+
+def test_a_systems_own_connectors_can_be_set_driven_and_recorded(cli, tmp_path):
+    double = linear_fmu([Port("u", Unit("m"))], [Port("y", Unit("m"))], D=2)
+    inner = system(
+        "in", [block("b", source="g.fmu")], [wire("u", "b.u"), wire("b.y", "y")], ports(u="input", y="output cm")
+    )
+    connections = [wire("x", "in.u"), wire("x", "a.u", linear(3)), wire("in.y", "z", linear(1, 5))]
+    root = system("root", [block("a", source="g.fmu"), inner], connections, ports(x="input mm", z="output mm"))
+    path = package(tmp_path, document(root), {"g.fmu": double.read_bytes()})
+
+    cli("run", path, "--set", "x=500", "--stop", "1", "--step", "1", "-o", "out.csv")
+    result = cosim.read_table(tmp_path / "out.csv")
+    assert {name: result[name][0] for name in result.names} == {"z": 1005, "a.y": 3, "in.b.y": 1}
+
+    (tmp_path / "in.csv").write_text("time,X [cm],z\n0,0,0\n1,10,0\n")
+    for source in (
+        path,
+        cosim.convert(path, output=tmp_path / "b.ssp"),
+        cosim.convert(path, output=tmp_path / "c.toml"),
+    ):
+        result = cosim.run(source, input=tmp_path / "in.csv", step=1, record=["x", "in.y", "z", "a.y"])
+        assert result.matrix(result.names)[-1] == pytest.approx([100, 20, 205, 0.6])
+        assert result.units == {"x": "mm", "in.y": "cm", "z": "mm", "a.y": "m"}
+    stepped = cosim.run(load_system(path).drive("x", Step(100, at=1, offset=50)), stop=1, step=1)
+    assert stepped["z"] == pytest.approx([105, 305])
+    with pytest.raises(InputError, match=r"gets its value from 'in\.b\.y'"):
+        cosim.run(path, values={"z": 1})
+
+
+HOPS = st.tuples(
+    st.sampled_from([("m", 1), ("mm", 1e-3), ("km", 1e3)]), st.integers(-3, 3), st.integers(-3, 3), st.booleans()
+)
+
+
+@given(st.lists(HOPS, min_size=1, max_size=4))
+def test_any_chain_of_subsystems_converts_as_the_standard_says(tmp_path_factory, hops):
+    def into(source, hop):
+        _, factor, offset, flipped = hop
+        return wire(*[source, "s.u"][:: -1 if flipped else 1], linear(factor, offset))
+
+    inner, inside = block("s"), wire("u", "s.u")
+    for hop in reversed(hops):
+        inner, inside = system("s", [inner], [inside], ports(u=f"input {hop[0][0]}")), into("u", hop)
+    value, size = 7.0, 1e-3
+    for (_, new_size), factor, offset, _ in hops:
+        value, size = factor * value * size / new_size + offset, new_size
+    root = system("root", [block("a"), inner], [into("a.y", hops[0])])
+    [link] = wiring_of(load_system(package(tmp_path_factory.mktemp("chain"), document(root)))).links.values()
+    assert link.gain * 7 + link.offset == pytest.approx(value * size, abs=1e-9)
+
+
 def test_other_tools_step_sizes(load):
     def note(content):
         return tag("Annotations", tag("Annotation", content))
@@ -158,9 +283,6 @@ def test_other_tools_step_sizes(load):
     assert (loaded.settings.step, loaded.settings.stop) == (0.25, 3)
     assert (loaded.components["a"].step, loaded.components["a"].mode) == (0.5, "model-exchange")
     assert load(system("root", [block("a")], [], note(tag("FixedStepMaster", stepSize=0.002)))).settings.step == 0.002
-
-
-LOOKUP = tag("IntegerMappingTransformation", tag("MapEntry", source=1, target=2))
 
 
 @pytest.mark.parametrize(
@@ -175,7 +297,11 @@ LOOKUP = tag("IntegerMappingTransformation", tag("MapEntry", source=1, target=2)
         ([block("a")], [wire("a.y", "a.U")], "Did you mean 'u'"),
         ([block("a"), block("b")], [wire("a.y", "b.y")], "both send"),
         ([block("a"), block("b")], [wire("a.y", "b.u"), wire("b.u", "b.y")], "driven twice"),
-        ([block("a")], [wire("a.y", "a.u", LOOKUP)], "by a table"),
+        (
+            [block("a", tag("ParameterBindings", tag("ParameterBinding", source="SystemStructure.ssd")))],
+            [],
+            "not a Par",
+        ),
         ([block("a", bind(parameter_set({"k": 1}, unit="kg")))], [], "Cannot convert 'kg' to 'm'"),
         ([block("a", bind(parameter_set({"k": "1,5"})))], [], "1,5"),
     ],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from lxml.etree import _Element as Element
 
@@ -10,7 +11,7 @@ from cosim.errors import InputError
 from cosim.fmu.archive import Archive, inner_path, read_xml
 from cosim.fmu.describe import is_true, unit_definitions
 from cosim.fmu.description import Unit
-from cosim.system.ssp.resources import Document
+from cosim.system.ssp.resources import Document, check_version
 from cosim.system.system import Value
 
 Scalar = float | int | bool | str
@@ -26,6 +27,16 @@ class Transformation:
     offset: float = 0.0
     lookup: dict[Scalar, Scalar] = field(default_factory=dict)
 
+    def looked_up(self, value: Scalar, items: dict[str, int]) -> Scalar:
+        """An enumeration's value may be listed by its name or by its number, which its `items` relate."""
+        if not self.lookup:
+            return value
+        if isinstance(next(iter(self.lookup)), str):
+            value = next((name for name, number in items.items() if number == value), value)
+        elif isinstance(value, str):
+            value = items.get(value, value)
+        return self.lookup.get(value, value)
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -34,6 +45,8 @@ class Binding:
     elements: tuple[Scalar, ...]
     unit: Unit | None
     transformation: Transformation = field(default_factory=Transformation)
+    items: dict[str, int] = field(default_factory=dict)
+    """Of the enumeration that the parameter set names for it."""
 
     @property
     def value(self) -> Value:
@@ -55,41 +68,51 @@ def transformation_of(element: Element) -> Transformation:
                 (_scalar(kind, entry.attrib["source"]), _scalar(kind, entry.attrib["target"]))
                 for entry in child.iterfind("{*}MapEntry")
             )
-            return replace(plain, lookup={source: target for source, target in pairs if source != target})
+            return replace(plain, lookup=dict(pairs))
     return plain
 
 
 def bindings_of(owner: Element, document: Document, component: Path | None) -> Iterator[tuple[str, Binding]]:
     """The values bound on a system or a component, by name relative to it. A later one takes precedence."""
     for binding in owner.iterfind("{*}ParameterBindings/{*}ParameterBinding"):
-        values = _content(binding, "{*}ParameterValues/{*}ParameterSet", document, component)
+        values = _content(binding, "ParameterSet", document, component)
         prefix = binding.get("prefix", "")
         named = {} if values is None else {prefix + name: each for name, each in _parameters(values, document)}
         mapping = binding.find("{*}ParameterMapping")
         if mapping is None:
             yield from named.items()
             continue
-        entries = _content(mapping, "{*}ParameterMapping", document, component)
+        entries = _content(mapping, "ParameterMapping", document, component)
         for entry in (mapping if entries is None else entries).iterfind("{*}MappingEntry"):
             if found := named.get(entry.attrib["source"]):
                 yield entry.attrib["target"], replace(found, transformation=transformation_of(entry))
 
 
-def _content(element: Element, inline: str, document: Document, component: Path | None) -> Element | None:
+def _content(element: Element, tag: str, document: Document, component: Path | None) -> Element | None:
     if not (kind := element.get("type", "application/x-ssp-")).startswith("application/x-ssp-"):
         raise InputError(f"{document.label} has parameters of the type {kind}. Save them as an .ssv file.")
     if not (source := element.get("source")):
-        return element.find(inline)
+        return element.find(f".//{{*}}{tag}")
+    label = f"{source} of {document.label}"
     if element.get("sourceBase") != "component" or component is None:
-        return read_xml(document.locate(source), f"{source} of {document.label}")
-    if component.suffix.lower() == ".ssd":
-        return read_xml(replace(document, folder=component.parent).locate(source), f"{source} of {document.label}")
-    with Archive(component) as archive:
-        return archive.xml(inner_path(source, component))
+        root = read_xml(document.locate(source), label)
+    elif component.suffix.lower() == ".ssd":
+        root = read_xml(replace(document, folder=component.parent).locate(source), label)
+    else:
+        with Archive(component) as archive:
+            root = archive.xml(inner_path(unquote(source), component))
+    if local_name(root) != tag:
+        raise InputError(f"{label} holds a {local_name(root)}, not a {tag}. Check that it is the right file.")
+    check_version(root, label)
+    return root
 
 
 def _parameters(parameter_set: Element, document: Document) -> Iterator[tuple[str, Binding]]:
     units = document.units | unit_definitions(parameter_set.findall("{*}Units/{*}Unit"))
+    enumerations = {
+        each.get("name"): {item.attrib["name"]: int(item.attrib["value"]) for item in each.iterfind("{*}Item")}
+        for each in parameter_set.iterfind("{*}Enumerations/{*}Enumeration")
+    }
     for parameter in parameter_set.iterfind("{*}Parameters/{*}Parameter"):
         typed = next((child for child in parameter if local_name(child) not in _NOT_VALUES), None)
         if typed is None:
@@ -99,7 +122,8 @@ def _parameters(parameter_set: Element, document: Document) -> Iterator[tuple[st
         if kind not in ("String", "Enumeration", "Binary"):
             texts = texts[0].split() or texts
         unit = units.get(name, Unit(name)) if (name := typed.get("unit")) else None
-        yield parameter.attrib["name"], Binding(tuple(_scalar(kind, text) for text in texts), unit)
+        elements = tuple(_scalar(kind, text) for text in texts)
+        yield parameter.attrib["name"], Binding(elements, unit, items=enumerations.get(typed.get("name"), {}))
 
 
 def _scalar(kind: str, text: str) -> Scalar:

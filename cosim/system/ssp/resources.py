@@ -2,14 +2,14 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from lxml.etree import _Element as Element
 
 from cosim.errors import InputError
-from cosim.files import cache_folder
+from cosim.files import cache_folder, explaining_full_disk
 from cosim.fmu.archive import MAX_UNPACKED_BYTES, Archive, read_xml
 from cosim.fmu.describe import unit_definitions
 from cosim.fmu.description import Unit
@@ -29,8 +29,12 @@ class Document:
     package: Path | None
     """The unpacked archive that it came in, which its references may not leave."""
     units: dict[str, Unit]
+    _located: dict[str, Path] = field(default_factory=dict, init=False)
 
     def locate(self, source: str) -> Path:
+        return self._located.get(source) or self._located.setdefault(source, self._checked_path(source))
+
+    def _checked_path(self, source: str) -> Path:
         uri = urlsplit(source.replace("\\", "/"))
         relative = unquote(uri.path)
         if uri.scheme not in ("", "file") or uri.netloc or "\0" in relative:
@@ -60,8 +64,7 @@ class Library:
             root = read_xml(file, label)
             if root.find("{*}System") is None:
                 raise InputError(f"{label} describes no system. Check that it is the right file.")
-            if (version := root.get("version", "1")).partition(".")[0] not in ("1", "2") and version[:5] != "Draft":
-                raise InputError(f"{label} is written in SSP {version}. Save it as SSP 1 or 2.")
+            check_version(root, label)
             units = unit_definitions(root.findall("{*}Units/{*}Unit"))
             self._documents[path, variant] = Document(root, label, file.parent, package, units)
         return self._documents[path, variant]
@@ -77,7 +80,8 @@ class Library:
                 return folder
             draft = Path(tempfile.mkdtemp(prefix="partial-", dir=folder.parent))
             try:
-                archive.extract(archive.entries, draft)
+                with explaining_full_disk(folder):
+                    archive.extract(archive.entries, draft)
                 draft.rename(folder)
             except OSError:
                 if not folder.exists():  # otherwise another process was quicker
@@ -85,6 +89,11 @@ class Library:
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
         return folder
+
+
+def check_version(root: Element, label: str) -> None:
+    if (version := root.get("version", "1")).partition(".")[0] not in ("1", "2") and version[:5] != "Draft":
+        raise InputError(f"{label} is written in SSP {version}. Save it as SSP 1 or 2.")
 
 
 def annotated(owner: Element | None, tag: str, attribute: str) -> float | None:

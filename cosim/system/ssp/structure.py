@@ -9,7 +9,8 @@ from urllib.parse import unquote
 from lxml.etree import _Element as Element
 
 from cosim.errors import InputError, unknown_name
-from cosim.fmu.describe import describe
+from cosim.fmu.archive import read_xml
+from cosim.fmu.describe import describe, unit_definitions
 from cosim.fmu.description import Unit, Variable
 from cosim.signals.table import Table
 from cosim.system.ssp.parameters import Binding, Transformation, bindings_of, local_name, transformation_of
@@ -31,7 +32,6 @@ class Pin:
     """A connector of a system or of one of its elements."""
 
     name: str
-    outflow: int = 0
     unit: Unit | None = None
     variable: Variable | None = None
     column: Table | None = None
@@ -53,13 +53,15 @@ class _Scope:
 
     name: str
     pins: dict[str, Pin] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
+    """Of the pins. A signal dictionary's entry is one pin, of another kind in each reference to it."""
     variables: dict[str, Variable] = field(default_factory=dict)
     children: dict[str, "_Scope"] = field(default_factory=dict)
 
     def pin(self, name: str) -> Pin | None:
         if name not in self.pins and (variable := self.variables.get(name)):
-            outflow = _OUTFLOW.get(variable.causality, 0)
-            self.pins[name] = Pin(qualified(self.name, name), outflow, variable.unit, variable)
+            self.pins[name] = Pin(qualified(self.name, name), variable.unit, variable)
+            self.kinds[name] = variable.causality
         return self.pins.get(name)
 
     def reached_by(self, name: str) -> Iterator[Pin]:
@@ -72,7 +74,7 @@ class _Scope:
 
 
 Dictionaries = dict[str, dict[str, Pin]]
-"""The signal dictionaries in reach, each with the entries that have been used."""
+"""The signal dictionaries in reach, each with its entries."""
 
 
 class Structure:
@@ -81,8 +83,10 @@ class Structure:
         self._scopes: list[_Scope] = []
         self._unbound: list[str] = []
         self.components: dict[str, Component] = {}
+        self.connectors: list[Pin] = []
+        """Of the system and its subsystems."""
         self.document = self._library.open(path)
-        self._system(self.document.root.find("{*}System"), self.document, "", 0, None, {})
+        self._root = self._system(self.document.root.find("{*}System"), self.document, "", 0, None, {})
         if self._unbound:
             # The standard has them ignored, so that one set can serve several systems. A typo looks the same.
             names = ", ".join(self._unbound[:5]) + ", ..." * (len(self._unbound) > 5)
@@ -92,6 +96,9 @@ class Structure:
     def variables(self) -> list[Pin]:
         """The FMUs' variables that the description mentions."""
         return [pin for scope in self._scopes for pin in scope.pins.values() if pin.variable]
+
+    def has_variable(self, name: str) -> bool:
+        return any(pin.variable for pin in self._root.reached_by(name))
 
     def _scope(self, name: str, document: Document) -> _Scope:
         self._scopes.append(_Scope(name))
@@ -106,10 +113,11 @@ class Structure:
             raise InputError(f"{document.label} nests systems more than {MAX_NESTING} deep, or contains itself.")
         scope = self._scope(name, document)
         _declare(scope, element, document)
+        self.connectors += scope.pins.values()
         if depth:
             step = annotated(element, "FixedStepMaster", "stepSize") or step
         dictionaries: Dictionaries = outer | {
-            each.attrib["name"]: {} for each in element.iterfind("{*}SignalDictionaries/*")
+            each.attrib["name"]: _entries(each, document) for each in element.iterfind("{*}SignalDictionaries/*")
         }
         for child in element.iterfind("{*}Elements/*"):
             own_name = child.attrib["name"]
@@ -169,7 +177,8 @@ class Structure:
         for column in table.names:
             unit = Unit(table.units[column]) if column in table.units else None
             alone = Table(table.time, {column: table[column]})
-            scope.pins[column] = Pin(qualified(name, column), _OUTFLOW["output"], unit, column=alone)
+            scope.pins[column] = Pin(qualified(name, column), unit, column=alone)
+            scope.kinds[column] = "output"
         return scope
 
     def _reference(self, element: Element, document: Document, dictionaries: Dictionaries) -> _Scope:
@@ -179,7 +188,8 @@ class Structure:
         _declare(scope, element, document)
         # Every reference to an entry is the same pin, which is both fed and read.
         for name, pin in scope.pins.items():
-            scope.pins[name] = dictionaries[dictionary].setdefault(name, Pin(pin.name, 0, pin.unit))
+            scope.pins[name] = dictionaries[dictionary].setdefault(name, pin)
+            scope.pins[name].unit = scope.pins[name].unit or pin.unit
         return scope
 
     def _bind(self, scope: _Scope, element: Element, document: Document, component: Path | None) -> None:
@@ -192,13 +202,28 @@ class Structure:
                 self._unbound.append(qualified(scope.name, name))
 
 
+def _unit_name(element: Element) -> str | None:
+    return next((child.get("unit") for child in element if child.get("unit")), None)
+
+
+def _entries(dictionary: Element, document: Document) -> dict[str, Pin]:
+    content, units = dictionary, document.units
+    if source := dictionary.get("source"):
+        content = read_xml(document.locate(source), f"{source} of {document.label}")
+    units = units | unit_definitions(content.findall(".//{*}Units/{*}Unit"))
+    named = {entry.attrib["name"]: _unit_name(entry) for entry in content.iter("{*}DictionaryEntry")}
+    return {
+        name: Pin(qualified(dictionary.attrib["name"], name), units.get(unit, Unit(unit)) if unit else None)
+        for name, unit in named.items()
+    }
+
+
 def _declare(scope: _Scope, element: Element, document: Document, may_add: bool = True) -> None:
     for connector in element.iterfind("{*}Connectors/{*}Connector"):
         name = connector.attrib["name"]
         if may_add:
-            scope.pins[name] = Pin(qualified(scope.name, name), _OUTFLOW.get(connector.get("kind"), 0))
-        unit = next((child.get("unit") for child in connector if child.get("unit")), None)
-        if unit and (pin := scope.pin(name)) and (pin.unit is None or pin.unit.name != unit):
+            scope.pins[name], scope.kinds[name] = Pin(qualified(scope.name, name)), connector.get("kind", "")
+        if (unit := _unit_name(connector)) and (pin := scope.pin(name)) and (pin.unit is None or pin.unit.name != unit):
             pin.unit = document.units.get(unit, Unit(unit))
 
 
@@ -214,7 +239,8 @@ def _connect(scope: _Scope, connection: Element, document: Document) -> None:
             raise unknown_name("connector", connector, [*owner.pins, *owner.variables], where)
         index = tuple(map(int, connection.get(f"{end}Indices", "").split()))
         # Seen from inside, a system's input is a source.
-        ends.append((pin.outflow if element else -pin.outflow, pin, index))
+        outflow = _OUTFLOW.get(owner.kinds[connector], 0)
+        ends.append((outflow if element else -outflow, pin, index))
     (out, source, source_index), (into, target, target_index) = sorted(ends, key=lambda end: -end[0])
     if out == _OUTFLOW["input"] or into == _OUTFLOW["output"]:
         both = "receive" if out < 0 else "send"

@@ -16,6 +16,7 @@ from cosim.errors import InputError
 from cosim.files import replacing
 from cosim.fmu.description import Variable
 from cosim.fmu.member import Setup
+from cosim.fmu.values import parse_scalar
 from cosim.system.names import Names, Port
 from cosim.system.scenario import Store, scenario_from_system
 from cosim.system.ssp.resources import ANNOTATION, DEFAULT_DESCRIPTION
@@ -106,6 +107,8 @@ def _bindings(setup: Setup) -> list[Element]:
     for name, elements in setup.values.items():
         variable = setup.description.variables[name]
         kind, texts = variable.type, [str(each) for each in elements]
+        if variable.is_real:
+            texts = [text.replace("inf", "INF") for text in texts]
         if kind == "Boolean":
             texts = ["true" if each else "false" for each in elements]
         elif kind == "Enumeration":
@@ -136,7 +139,19 @@ def _connection(names: Names, connection: Connection, sources: list[Port], targe
         element.set("suppressUnitConversion", "true")
     if (connection.gain, connection.offset) != (1, 0):
         element.append(SSC.LinearTransformation(factor=str(connection.gain), offset=str(connection.offset)))
+    elif connection.mapping:
+        element.append(_mapping(sources[0].variable, targets[0].variable, connection))
     return element
+
+
+def _mapping(source: Variable, target: Variable, connection: Connection) -> Element:
+    """Between enumerations too it lists numbers, since what it leaves out then keeps its number."""
+    kind = "Boolean" if source.type == target.type == "Boolean" else "Integer"
+    entries = (
+        SSC.MapEntry(source=str(int(parse_scalar(source, old, ""))), target=str(int(parse_scalar(target, new, ""))))
+        for old, new in connection.mapping
+    )
+    return SSC(f"{kind}MappingTransformation", *entries)
 
 
 def _experiment(system: System) -> Element:
