@@ -12,7 +12,6 @@ import tempfile
 import threading
 from collections import defaultdict
 from functools import cache, cached_property
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -106,13 +105,6 @@ def _scratch() -> Scratch:
 def scratch() -> Path:
     """A folder for loaded binaries, which lasts as long as this process."""
     return _scratch().path
-
-
-def fmpy_folder() -> Path:
-    """Where FMPy's own binaries are. Importing it would slow the start of every run."""
-    spec = find_spec("fmpy")
-    assert spec is not None and spec.origin is not None
-    return Path(spec.origin).parent
 
 
 def borrow(description: Description, interface: Interface) -> Library:

@@ -10,7 +10,8 @@ from typing import Any
 
 from cosim.fmu.archive import HOST_PLATFORMS, LIBRARY_SUFFIX
 from cosim.fmu.description import Description
-from cosim.fmu.library import fmpy_folder, scratch
+from cosim.fmu.library import scratch
+from cosim.fmu.toolchain import package_folder
 from cosim.native.language import function_address
 
 _FMI2_TYPES = {"r": ("Float64",), "i": ("Int32", "Enumeration"), "b": ("Boolean",), "s": ("String",)}
@@ -52,7 +53,7 @@ def _new_callbacks() -> _Fmi2Callbacks:
     c_library = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None)
     functions = _Fmi2Callbacks(*map(function_address, (_logger, c_library.calloc, c_library.free)))
     # FMPy's proxy fills in the printf arguments. It holds one function for the whole process, so this uses a copy.
-    proxy = fmpy_folder() / "logging" / HOST_PLATFORMS[1] / f"logging{LIBRARY_SUFFIX}"
+    proxy = package_folder("fmpy") / "logging" / HOST_PLATFORMS[1] / f"logging{LIBRARY_SUFFIX}"
     with contextlib.suppress(OSError):  # it has none for ARM Linux, where messages keep their placeholders
         ctypes.CDLL(str(shutil.copy(proxy, scratch()))).addLoggerProxy(ctypes.byref(functions))
     return functions

@@ -44,7 +44,8 @@ class Engine:
         self.clock = clock = plan_clock(system, self.wiring, open_ended=interactive)
         setups = self.wiring.names.setups
         columns = {port.name: port.variable for port in self.wiring.recorded}
-        self.layout = Layout(columns, [setup.label for setup in setups], clock.start, clock.stop, clock.rows)
+        labels = [setup.label for setup in setups]
+        self.layout = Layout(columns, labels, clock.start, clock.stop, clock.rows, readings=self.wiring.readings)
         self.realtime: RealTime | None = None
         if wants_real_time(system.settings, setups):
             self.realtime = RealTime(system.settings, setups, clock, logbook or Logbook())
@@ -63,7 +64,7 @@ class Engine:
         self._team: Team | None = None
         self._trial = Trial()
         self._chunk = 1
-        self._periods = np.unique([clock.step, *clock.periods])
+        self._periods = np.array(sorted({clock.step, *clock.periods}), "i8")
         self.run = loop.Run(
             header=ctypes.addressof(board.header),
             lane=board.lane_address(0),

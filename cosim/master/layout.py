@@ -1,6 +1,6 @@
 """How a run's rows of cells become a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from cosim.fmu.description import Variable
 from cosim.fmu.values import Texts
 from cosim.signals.table import Table
+from cosim.system.wiring import Link
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Layout:
     longest_wait: float = 0.0
     """Seconds for which a paced run may stand still between two steps."""
 
+    readings: dict[str, Link] = field(default_factory=dict, kw_only=True)
+    """How the columns of a system's own connectors follow from their cells."""
+
     @property
     def width(self) -> int:
         return 1 + len(self.columns)
@@ -38,4 +42,5 @@ class Layout:
         columns = {
             name: texts.decode(each, row) for (name, each), row in zip(self.columns.items(), cells[1:], strict=True)
         }
+        columns |= {name: link.applied(columns[name]) for name, link in self.readings.items()}
         return Table(cells[0].view(float), columns, self.units)

@@ -13,7 +13,7 @@ from cosim.master.clock import Clock
 from cosim.master.loop import CALL, COPY, OP_BYTES, SCALE, SCALE_INTEGER, Op, Run
 from cosim.master.order import AlgebraicLoop, Transfer
 from cosim.master.prediction import TRACK_BYTES
-from cosim.master.sources import source_call
+from cosim.master.sources import look_up, source_call
 from cosim.native.language import WORD, Memory
 from cosim.system.names import Key, Names, Port
 from cosim.system.wiring import Link
@@ -98,6 +98,9 @@ class Program:
 
     def move(self, link: Link, source: int, cell: int) -> Op:
         assert isinstance(link.source, Port)
+        if link.lookup:
+            pairs = self.memory.keep(np.array(link.lookup, "i8"))
+            return self.call(Call(look_up.address, pairs, source, len(link.lookup)), cell, link.target.member)
         if link.target.variable.is_real and not link.source.variable.is_real:
             kind = SCALE_INTEGER
         else:

@@ -68,6 +68,16 @@ def sample_wave(address: int, now: int, count: int, cells: int, size: int) -> in
     return OK
 
 
+@Entry
+def look_up(pairs: int, source: int, count: int, cells: int, size: int) -> int:
+    value = ints(source)[0]
+    ints(cells)[0] = value
+    for pair in range(count):
+        if ints(pairs)[2 * pair] == value:
+            ints(cells)[0] = ints(pairs)[2 * pair + 1]
+    return OK
+
+
 def source_call(link: Link, time_cell: int, texts: Texts, memory: Memory) -> Call:
     signal, variable = link.source, link.target.variable
     if isinstance(signal, Ramp | Sweep) and not signal.duration >= 0:

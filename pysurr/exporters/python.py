@@ -7,10 +7,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import casadi
-import pythonfmu
 
 from cosim.errors import InputError
-from cosim.fmu.toolchain import Platform, host_platform
+from cosim.fmu.toolchain import Platform, host_platform, package_folder
 from pysurr.exporters.layout import HALVINGS, LONGEST_STEP, RUNGS, SNAP, Layout
 from pysurr.exporters.model_description import model_description
 from pysurr.exporters.scalar_code import ARITHMETIC, Writer
@@ -44,7 +43,7 @@ _FLOAT_OPERATIONS_PER_NUMPY_CALL = 40
 
 def require_binaries(platforms: list[Platform]) -> None:
     """The FMU gets whichever binaries pythonfmu brings, so a platform that was asked for must be among them."""
-    binaries = Path(pythonfmu.__file__).parent / "resources" / "binaries"
+    binaries = package_folder("pythonfmu") / "resources" / "binaries"
     for platform in platforms:
         is_other_processor = platform.name == "aarch64-linux" and platform != host_platform()
         if is_other_processor or not (binaries / platform.fmi2_folder).is_dir():
@@ -96,7 +95,7 @@ def _scalar_code(layout: Layout) -> str | None:
 
 def pythonfmu_files(identifier: str, package: dict[str, bytes]) -> dict[str, bytes]:
     """pythonfmu's binaries and loader, around a package whose module `slave` has a class `Slave`."""
-    home = Path(pythonfmu.__file__).parent
+    home = package_folder("pythonfmu")
     licences = [path for path in distribution("pythonfmu").files or () if path.name.startswith("LICENSE")]
     files = {
         "documentation/externalDependencies.txt": _DEPENDENCIES.encode(),

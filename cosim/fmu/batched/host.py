@@ -68,8 +68,11 @@ class Host:
         self._member: Member | None = None
         self._healthy = False
 
-    def compile(self) -> int:
-        return loop.evaluate.address + loop.drive.address
+    def compile(self) -> None:
+        """Compile the loop, the solver and the FMU's sources now, so that this is not mistaken for a hang."""
+        loop.evaluate.load()
+        loop.drive.load()
+        _new_member(self._setup).close(healthy=True)
 
     def evaluate(
         self,
@@ -138,7 +141,7 @@ class Host:
             previous, self._member = self._member, None
             previous.close(self._healthy)
         self._healthy = False
-        member = self._member = _Driven(setup, Texts()) if setup.solver else new_instance(setup, Texts())
+        member = self._member = _new_member(setup)
         member.enter_initialisation(float(points.time[0]), None)
         for variables, cells in (
             (self._smooth, points.pieces[0, :, 0].copy().view("i8")),
@@ -149,6 +152,10 @@ class Host:
         member.allow_reading()
         member.exit_initialisation()
         return member
+
+
+def _new_member(setup: Setup) -> Member:
+    return _Driven(setup, Texts()) if setup.solver else new_instance(setup, Texts())
 
 
 def _calls(member: Member, variables: Sequence[Variable], writing: bool) -> np.ndarray:

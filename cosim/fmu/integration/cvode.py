@@ -7,7 +7,7 @@ from typing import Any
 
 from cosim.fmu.archive import HOST_PLATFORMS, LIBRARY_SUFFIX
 from cosim.fmu.integration.model import STEP_TOO_SMALL, Accuracy, Model, Solver, derivatives, model_at
-from cosim.fmu.library import fmpy_folder
+from cosim.fmu.toolchain import package_folder
 from cosim.native.entry import Entry
 from cosim.native.language import (
     ERROR,
@@ -77,7 +77,7 @@ def interpolate(address: int, time: float) -> int:
 @cache
 def _libraries() -> list[ctypes.CDLL]:
     """Each after those that it needs."""
-    folder = fmpy_folder() / "sundials" / HOST_PLATFORMS[0]
+    folder = package_folder("fmpy") / "sundials" / HOST_PLATFORMS[0]
     names = "core", "nvecserial", "sunmatrixdense", "sunlinsoldense", "cvode"
     return [ctypes.CDLL(str(folder / f"sundials_{name}{LIBRARY_SUFFIX}")) for name in names]
 
