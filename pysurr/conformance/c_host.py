@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from cosim.errors import RunError
-from cosim.files import PathLike, cache_folder, replacing
+from cosim.files import PathLike, Scratch, cached
 from cosim.fmu.archive import Archive, library_path, unpack
 from cosim.fmu.describe import describe
 from cosim.fmu.toolchain import Platform, compile_program, host_platform
@@ -48,8 +48,7 @@ def run_in_c_host(
     job = [description.co_simulation is None, start, step, repeats, len(inputs), len(outputs), rows]
     job += [description.variables[name].reference for name in (*inputs, *outputs)]
     job += np.array([column[:rows] for column in inputs.values()]).T.ravel().tolist()
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        folder = Path(scratch)
+    with Scratch() as folder:
         if platform is None:
             unpack(description, folder)
             library = library_path(description, interface.identifier, folder)
@@ -72,8 +71,5 @@ def run_in_c_host(
 
 def host_program(fmi: int, platform: Platform) -> Path:
     digest = hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
-    program = cache_folder("hosts") / f"fmi{fmi}-{platform.name}-{digest}.exe"
-    if not program.exists():
-        with replacing(program) as draft:
-            compile_program(_SOURCE, draft, platform, flags=[f"-DFMI={fmi}"])
-    return program
+    make = partial(compile_program, _SOURCE, platform=platform, flags=[f"-DFMI={fmi}"])
+    return cached("hosts", f"fmi{fmi}-{platform.name}-{digest}.exe", make)

@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from cosim.errors import InputError, RunError, unknown_name
-from cosim.files import PathLike, replacing, writable
+from cosim.files import PathLike, Scratch, replacing, writable
 from cosim.fmu.archive import Archive, unpack
 from cosim.fmu.describe import describe, is_true
 from cosim.fmu.description import Description
@@ -78,9 +77,9 @@ def check(
     trained, fitted_with = _training_conditions(source)
     trial = design_trial(description, trained, inputs or {}, step, seed)
 
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
+    with Scratch() as scratch:
         serialises = _claimed(claims, "canSerializeFMUstate", "canSerializeFMUState")
-        bench = Bench(description, Path(scratch, "fmu"), trial, serialises, np.empty((0, 0)))
+        bench = Bench(description, scratch / "fmu", trial, serialises, np.empty((0, 0)))
         session = _Session(bench, time_limit, progress)
         probes: dict[str, Callable[[], Verdict]] = {
             "model-description": partial(session.in_child, "model-description"),

@@ -1,11 +1,14 @@
 """What `check` reports."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+
+from pysurr.conformance.info import printable
 
 Status = Literal["pass", "warn", "fail", "skip"]
 Verdict = tuple[Status, str]
@@ -17,6 +20,8 @@ ROUNDED = 1e-5, 1e-3
 SOLVED = 1e-3, 1e-2
 """The same for runs in which a solver takes different steps."""
 
+_PAST: dict[Status, str] = {"pass": "passed", "fail": "failed", "warn": "warned", "skip": "skipped"}
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -25,7 +30,7 @@ class Finding:
     detail: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CheckReport:
     fmu: Path
     findings: list[Finding]
@@ -36,6 +41,16 @@ class CheckReport:
 
     def __getitem__(self, probe: str) -> Finding:
         return {finding.probe: finding for finding in self.findings}[probe]
+
+    def text(self, styled: Callable[[Status], str] = str.upper) -> str:
+        """A line for each probe, and their counts."""
+        lines = [f"{each.probe:19}{styled(each.status)}  {printable(each.detail)}" for each in self.findings]
+        counts = Counter(finding.status for finding in self.findings)
+        summary = ", ".join(f"{counts[status]} {word}" for status, word in _PAST.items() if counts[status])
+        return "\n".join([*lines, "", f"{self.fmu}: {summary}"])
+
+    def __repr__(self) -> str:
+        return self.text()
 
 
 def spans(reference: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@
    inputs, outputs and rows, the input and output references, and the rows of inputs. RESULT gets the nanoseconds of
    processor time per row, then the rows of outputs. */
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,6 +62,9 @@ int main(int count, char **arguments) {
     double *u = calloc(rows * inputs + 1, sizeof *u), *y = calloc(rows * outputs + 1, sizeof *y);
     for (size_t i = 0; i < inputs + outputs; i++) references[i] = next(job);
     for (size_t i = 0; i < rows * inputs; i++) u[i] = next(job);
+    /* Every simulation tool has the maths library loaded, and some FMUs count on that. */
+    volatile double links_maths = tanh(step);
+    (void)links_maths;
     void *library = OPEN(arguments[1]);
     NEED(library, WHY);
     if (FMI == 1) return 0;

@@ -165,7 +165,9 @@ def rollback(bench: Bench) -> Verdict:
             driver, slice(middle, None)
         )
         driver.close()
-    return bench.judge(runs, SOLVED if bench.model_exchange else EXACT, slice(middle, None))
+    # An adaptive solver inside the FMU may start afresh from a restored state.
+    limits = SOLVED if bench.model_exchange else EXACT if bench.is_surrogate else (EXACT[0], SOLVED[1])
+    return bench.judge(runs, limits, slice(middle, None))
 
 
 def step_size(bench: Bench) -> Verdict:

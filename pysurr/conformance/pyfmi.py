@@ -3,14 +3,13 @@
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cosim.files import PathLike
+from cosim.files import PathLike, Scratch
 from cosim.progress import Progress, silent
 from cosim.signals.table import Table
 from pysurr import conda
@@ -48,11 +47,10 @@ def run_in_pyfmi(
         "values": dict(values or {}),
     }
     python = pyfmi_python(progress)
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        folder = Path(scratch)
+    with Scratch() as folder:
         (folder / "job.json").write_text(json.dumps(job))
         # PyFMI unpacks into the temporary folder, and leaves its files there if it is killed.
-        environment = os.environ | {"TMPDIR": scratch, "TEMP": scratch}
+        environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP"), str(folder))
         run_child([python, "-I", Path(__file__).with_name("pyfmi_job.py")], folder, time_limit, environment)
         rows = np.array(json.loads((folder / "result.json").read_text())).reshape(len(times), len(outputs))
     return Table(times, dict(zip(outputs, rows.T, strict=True)))

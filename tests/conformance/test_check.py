@@ -41,6 +41,13 @@ def test_each_fault_is_caught_by_its_probe(tmp_path, fault):
     assert report[probe].status == "fail"
     assert probe == "run" or report["run"].status == "pass"
     assert not report.passed
+    assert f"{probe:19}FAIL" in repr(report)
+
+
+def test_a_solver_that_starts_afresh_from_a_restored_state_is_only_warned_of(tmp_path):
+    restore = "instance->stepper.state = saved->state;"
+    fmu = edited(tmp_path, [("sources/instance.h", restore, f"{restore} VALUES(instance)[FIRST_STATE] += 5e-4;")])
+    assert pysurr.check(fmu, skip=only("rollback"))["rollback"].status == "warn"
 
 
 def test_a_failure_gives_exit_status_1_and_its_cause(cli, tmp_path):

@@ -13,9 +13,10 @@ def test_it_shows_ports_platforms_and_scores(cli, tmp_path):
     scores = {"held out": {"u": {"nrmse": 0.012345}}, "runs": [{"name": "sweep"}]}
     pysurr.export(replace(oscillator(), scores=scores), tmp_path / "a.fmu", platforms=["macos", "windows"])
     lines = [" ".join(line.split()) for line in cli("info", "a.fmu").stdout.splitlines()]
-    assert "Platforms darwin64 (x86_64 and aarch64), win64, C sources" in lines
+    assert "Platforms aarch64-darwin, darwin64 (x86_64 and aarch64), win64, C sources" in lines
     assert {"F N 0.0 -250:250 -1:1 Load", "v r", "nrmse 0.01235", "name sweep"} <= set(lines)
     assert pysurr.info(tmp_path / "a.fmu").surrogate["scores"] == scores
+    assert repr(pysurr.info(tmp_path / "a.fmu")) + "\n" == cli("info", "a.fmu").stdout
 
 
 def test_it_runs_none_of_the_fmus_code(cli, tmp_path):

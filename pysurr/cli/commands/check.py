@@ -42,10 +42,5 @@ def command(
             output=output,
             progress=progress,
         )
-    for finding in report.findings:
-        detail = "".join(each if each.isprintable() else " " for each in finding.detail)
-        typer.echo(f"{finding.probe:19}{typer.style(finding.status.upper(), fg=_COLOURS[finding.status])}  {detail}")
-    statuses = [finding.status for finding in report.findings]
-    words = {"pass": "passed", "fail": "failed", "warn": "warned", "skip": "skipped"}
-    print(f"\n{source}: {', '.join(f'{statuses.count(key)} {word}' for key, word in words.items() if key in statuses)}")
+    typer.echo(report.text(lambda status: typer.style(status.upper(), fg=_COLOURS[status])))
     raise typer.Exit(0 if report.passed else 1)
