@@ -39,7 +39,7 @@ def main():
             try:
                 for job in CASES[name]():
                     print(report(job), flush=True)
-            except (RuntimeError, ValueError) as error:  # the other cases are still worth their minutes
+            except (RuntimeError, ValueError, OSError) as error:  # the other cases are still worth their minutes
                 print(error, file=sys.stderr)
                 failures.append(name)
         print(f"\n<!-- measured in {time.perf_counter() - began:.0f} s -->\n", flush=True)

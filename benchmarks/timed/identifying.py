@@ -51,17 +51,18 @@ def fit():
     peers are told the order and return a model. pysurr finds the order, and writes and tests an FMU and a report."""
     linear = {"SIPPY": {}, "nfoursid": {}, "SysIdentPy": {"degree": 1, "terms": 3 * ORDER}}
     for rows in (2_000, 20_000):
-        yield _log_job("Linear log", rows, False, linear)
+        yield _log_job("Linear log, `--family linear`", rows, False, linear, family="linear")
         yield Job(f"`score`, {rows:,} rows", "score", ["fast.fmu", "log.csv"])
+    yield _log_job("Linear log, no family given", 2_000, False, {})
     for rows in (2_000, 20_000):
         yield _log_job("Nonlinear log", rows, True, {"SysIdentPy": {"degree": 3, "terms": 30}}, budget=15, tolerance=2)
-    for masses in (2, 20):
+    for masses in (1, 10):
         fmu = chain_fmu(masses, hardening=0, push=0)
         yield Job(
-            f"Linear FMU, {masses} masses",
+            f"Linear FMU, {2 * masses} states",
             "fit",
             [fmu],
-            {"inputs": {"f": (-10, 10)}, "output": "fast.fmu"},
+            {"inputs": {"f": (-10, 10)}, "budget": 30, "output": "fast.fmu"},
             renew=partial(disguise, fmu),
             error=float,
             answer=lambda result: result.scores.nrmse,

@@ -32,7 +32,7 @@ def build():
     whole = {"program": conda.environment("Whole", [omc.PACKAGE]) / "bin" / "omc", "version": omc.find().version}
     for masses in (10, 100):
         model, options = chain_model(masses), {"output": "chain.fmu"}
-        peers = [Peer("omc", "omc", {"model": model, **whole})]
+        peers = [Peer("omc", "omc", {"model": model, **whole}, patience=120)]
         yield Job(
             f"Edited, {masses} masses",
             "build",

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ import psutil
 
 import pysurr
 
-MOST_REPEATS, ENOUGH_SECONDS = 5, 1.5
+MOST_REPEATS, ENOUGH_SECONDS = 5, 1.0
 SAMPLING_SECONDS = 0.02
 HEADER = (
     "| Job | Tool | Command, s | Call, s | Peak, MB | Error, % | Our lead: command | Our lead: call |\n"
@@ -56,6 +57,8 @@ class Peer:
     python: Path = Path(sys.executable)
     command: Sequence | None = None
     """Its own command line for the job, if it has one."""
+    patience: float = 25
+    """Seconds after which its script is given up."""
 
 
 @dataclass
@@ -104,7 +107,7 @@ def _repeats():
             yield count
 
 
-def _process(command, watch_memory):
+def _process(command, watch_memory, patience=math.inf):
     """Seconds and peak megabytes. Watching costs time, so quick commands are watched only once."""
     peak, ended = 0, threading.Event()
 
@@ -114,6 +117,9 @@ def _process(command, watch_memory):
             with contextlib.suppress(psutil.Error):
                 family = (parent := psutil.Process(process.pid)), *parent.children(recursive=True)
                 peak = max(peak, sum(each.memory_info().rss for each in family))
+                if not by_processor and time.perf_counter() - began > patience:
+                    for each in family:
+                        each.kill()
 
     with tempfile.TemporaryFile() as log:
         began = time.perf_counter()
@@ -126,6 +132,8 @@ def _process(command, watch_memory):
         ended.set()
         log.seek(0)
         said = log.read().decode()
+    if process.returncode == -signal.SIGKILL and seconds > patience:
+        raise TimeoutError
     # A fit that misses its tolerance exits with 1 too, and its error is in the table.
     if process.returncode and (process.returncode != 1 or "Error:" in said or "Traceback" in said):
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{said[-2000:]}")
@@ -168,7 +176,7 @@ def _theirs(peer):
     for count in _repeats() if peer.job else ():
         script = [peer.python, Path(__file__).with_name("peers.py"), peer.job, json.dumps(peer.options, default=str)]
         script += ["--processor"] * by_processor
-        seconds, megabytes = _process(script, watch_memory=not count)
+        seconds, megabytes = _process(script, not count, peer.patience)
         call, scoring, figures.answer = json.loads(Path("peer.json").read_text())
         figures.call = min(figures.call, call)
         if not peer.command:
@@ -198,6 +206,10 @@ def report(job):
     ours = _ours(job)
     rows = [row(job.label, "pysurr", ours, ["", ""])]
     for peer in job.peers:
-        theirs = _theirs(peer)
+        try:
+            theirs = _theirs(peer)
+        except TimeoutError:
+            rows.append(f"| | {peer.name} | over {peer.patience} | | | | | |")
+            continue
         rows.append(row("", peer.name, theirs, [_lead(ours.command, theirs.command), _lead(ours.call, theirs.call)]))
     return "\n".join(rows)
