@@ -118,7 +118,8 @@ def compose(
         raise unknown_name("actuator", stray[0], [each for each in actuators if "." not in each], model)
 
     def commands_in(machine: FlatModel | None) -> dict[str, str]:
-        return {part: _command(part, law, machine and machine.unit_of(f"{part}.u")) for part, law in fitted.items()}
+        units = {part: machine.unit_of(f"{part}.u") for part in fitted} if machine else {}
+        return {part: _command(part, law, units.get(part)) for part, law in fitted.items()}
 
     def text(step: float, recorded: Iterable[str]) -> str:
         return _MACHINE.format(
