@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pysurr.cli.terminal import assignments, progress_display, reporting_interrupt
+from pysurr.cli.terminal import assignments, progress_display, reporting_interrupt, start_workers
 
 
 def command(
@@ -17,6 +17,7 @@ def command(
     record: Annotated[list[str] | None, Option(metavar="NAME", help="What to record; * is a wildcard.")] = None,
 ) -> None:
     """Run a test's recorded forces through the full model. Nothing is sent to the rig."""
+    start_workers(1)
     from pysurr.hil.replay import replay
 
     with progress_display() as progress, reporting_interrupt():
