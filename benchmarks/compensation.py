@@ -44,7 +44,7 @@ def main():
             try:
                 trial = _storeys.trial(ground, case, fmu, plant, Path(scratch), seed, adaptive=adaptive)
             except RunFailed as failure:
-                print(f"| {method} | {case} | {failure} |", flush=True)
+                print(f"| {method} | {case} | {str(failure).splitlines()[0]} |", flush=True)
                 continue
             scores = [*trial.scores().values(), trial.scores("rig.x")["J2"]]
             print(f"| {method} | {case} | {' | '.join(f'{score:.2f}' for score in scores)} |", flush=True)
