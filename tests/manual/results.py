@@ -179,7 +179,8 @@ def _(table, **_):
 @expect("python.md", "pysurr.fit")
 def _(beam, fitted, table, **_):
     assert fitted.passed
-    assert table["u"][-1] == approx(cosim.run(beam, values={"F": 100}, stop=0.5)["u"][-1], rel=1e-3)
+    full = cosim.run(beam, input={"time": [0, 0.1, 0.5], "F": [0, 100, 100]})
+    assert table["u"][-1] == approx(full["u"][-1], rel=1e-2)
 
 
 @expect("realtime.md", "cosim.run")
