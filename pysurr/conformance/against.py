@@ -78,9 +78,9 @@ def compare_responses(
 def run_in_master(
     description: Description, trial: Trial, time_limit: float, values: Mapping[str, Any] | None = None, **settings: Any
 ) -> np.ndarray:
-    times = {"start": trial.start, "stop": float(trial.time[-1]), "step": trial.step}
-    given = {"input": trial.input_table(), "values": values, "record": trial.outputs, "timeout": time_limit}
-    return cosim.run(description.path, **times, **given, **settings).matrix(trial.outputs)
+    settings |= {"start": trial.start, "stop": float(trial.time[-1]), "step": trial.step, "timeout": time_limit}
+    results = cosim.run(description.path, input=trial.input_table(), values=values, record=trial.outputs, **settings)
+    return results.matrix(trial.outputs)
 
 
 def _difference(variable: Variable, original: Variable) -> str | None:
