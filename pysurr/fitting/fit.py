@@ -1,7 +1,6 @@
 """`pysurr fit`: makes a surrogate FMU of an FMU or of measured logs, and says how good it is."""
 
 import platform
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cosim.errors import InputError
-from cosim.files import PathLike, replacing, writable
+from cosim.files import PathLike, Scratch, replacing, writable
 from cosim.progress import Progress, silent
 from cosim.reading import content_key
 from cosim.system.system import Value
@@ -30,8 +29,10 @@ Ports = Sequence[str] | Mapping[str, Range | None]
 _STABILITY_TRIES = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit:
+    """A finished fit. It serves as the path of its FMU."""
+
     surrogate: Surrogate
     scores: Scores
     held_out: list[Comparison]
@@ -46,8 +47,13 @@ class Fit:
         """Whether it is stable and meets the tolerance, or 1 % NRMSE if none was given."""
         return self.scores.passed
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return fit_summary(self.surrogate, self.scores)
+
+    def __fspath__(self) -> str:
+        if self.fmu is None:
+            raise InputError('This fit wrote no FMU. Call fit with output="fast.fmu", or export its .surrogate.')
+        return str(self.fmu)
 
 
 def fit(
@@ -108,15 +114,14 @@ def fit(
         return fit_actuator(recipe, fmu, report, progress)
     subject: Subject = Simulated(recipe, clock.until(0.3), progress) if recipe.of_fmu else Measured(recipe, progress)
 
-    with tempfile.TemporaryDirectory(prefix="pysurr-") as scratch:
-        bench = _Bench(subject, recipe, Path(scratch))
+    with Scratch() as scratch:
+        bench = _Bench(subject, recipe, scratch)
         search = Search(subject, recipe, clock, bench.closed_loop_score, progress)
         baseline = search.run()
         seconds = clock.spent
         progress("Testing the exported surrogate", None)
         chosen, stable = bench.first_stable(search.ranked())
-        # With enough stable modes, a linear surrogate can mimic a growing or timed response for just one run's length.
-        cases = subject.held_out(longer=chosen.family == "linear")
+        cases = subject.held_out(linear=chosen.family == "linear")
         held_out = bench.compare(cases, chosen.surrogate, baseline.surrogate)
         closed_loop = bench.compare(subject.scenarios, chosen.surrogate, baseline.surrogate)
         scores = Scores(

@@ -58,6 +58,8 @@ class Problem:
     """The inputs that a scenario computes from the outputs, where the runs were sampled in closed loop."""
     start_follows_inputs: bool = False
     """Whether the start state depends on the inputs of row 0, as in an FMU that initialises in a steady state."""
+    limited: bool = False
+    """Whether the runs were kept within limits of the outputs, so that no integrator needs to go beyond them."""
     joined: Sequence[Run] = ()
     """Of logs: the training and validation rows in unbroken runs, for a last refit where rows are scarce."""
 
@@ -114,8 +116,8 @@ class Job:
     """Only for giving up inside a long round: what a round computes must not depend on it."""
     target: float | None = None
     """The score that is good enough, where the user has named one."""
-    more_runs: Callable[[Surrogate], Sequence[Run]] = lambda surrogate: ()
-    """Simulates new training runs like those on which the surrogate is worst. Logs give none."""
+    more_runs: Callable[[Sequence[Run], int], Sequence[Run]] = lambda worst, count: ()
+    """Simulates up to so many new training runs, some of them like the first of the `worst`. Logs give none."""
     closed_loop_score: Callable[[Surrogate], float] | None = None
     """As `score`, with the surrogate in the user's scenario in place of the original, where there is a scenario."""
 

@@ -113,7 +113,10 @@ class Recipe(BaseModel, extra="forbid"):
 
 def recipe_from(source: PathLike | Sequence[PathLike], **keywords: Any) -> Recipe:
     """Keywords that are not None go before the recipe's own entries, name by name."""
-    sources = [Path(each) for each in _listed(source)]
+    given = _listed(source)
+    if not isinstance(given, Sequence) or not all(isinstance(each, str | os.PathLike) for each in given):
+        raise InputError("fit takes the paths of files. Write a table to one with cosim.write_table first.")
+    sources = [Path(each) for each in given]
     content: dict[str, Any] = {"source": sources}
     where: object = "fit"
     if len(sources) == 1 and sources[0].suffix.lower() == ".toml":
@@ -123,9 +126,9 @@ def recipe_from(source: PathLike | Sequence[PathLike], **keywords: Any) -> Recip
         if isinstance(value, Mapping):
             earlier = _by_name(content.get(key, {}))
             earlier = earlier if isinstance(earlier, dict) else {}
-            given = {name: each for name, each in value.items() if each is not None or name not in earlier}
+            newer = {name: each for name, each in value.items() if each is not None or name not in earlier}
             content[key] = earlier | {
-                name: each.tolist() if hasattr(each, "tolist") else each for name, each in given.items()
+                name: each.tolist() if hasattr(each, "tolist") else each for name, each in newer.items()
             }
         elif value is not None:
             content[key] = value
@@ -166,6 +169,8 @@ def _check(recipe: Recipe) -> None:
     for path in recipe.files:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
+        if path.suffix.lower() == ".mo":
+            raise InputError(f"{path} is a Modelica model. Make its FMU first: pysurr build {path} -o model.fmu")
     trained = {content_key(path) for path in (*recipe.source, *recipe.sampling.signals) if path.is_file()}
     for path in (*recipe.validation.logs, *recipe.validation.signals):
         if path.is_file() and content_key(path) in trained:

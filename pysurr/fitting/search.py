@@ -15,7 +15,8 @@ from pysurr.fitting.problem import Job, LinearFit
 from pysurr.fitting.recipe import Recipe
 from pysurr.fitting.subjects import Subject
 from pysurr.surrogates.definition import Surrogate
-from pysurr.validation.free_run import worst_nrmse
+from pysurr.validation.free_run import free_run, worst_nrmse
+from pysurr.validation.metrics import is_white
 
 _GOOD_ENOUGH = 0.01
 """An NRMSE in percent at which a larger family is not worth its time, unless the user asks for less."""
@@ -23,6 +24,8 @@ _MARGIN = 0.6
 """The share of the tolerance that is aimed at, since the held-out signals are not those that choose."""
 _NEARLY_EQUAL = 1.05
 _LEAST_LINEAR_SECONDS = 15
+_MOST_INTERPRETED_ROWS = 50_000
+_NOISE_TEST_ROWS = 200_000
 _SHARES = {"polynomial": 0.25, "neural": 1.0}
 """The families that follow the linear one by default, and how much of the remaining time each may take."""
 _NEURAL_HANDICAP = 1.15
@@ -95,7 +98,8 @@ class Search:
                 self.score.cache_clear()
                 linear = self._linear(min(self.budget.spent / self.budget.seconds + 0.1, self.end))
             for name, share in ({family: 1.0} if family else _SHARES).items():
-                if family or not (self._done() or self.budget.until(self.end)() < 0):
+                pointless = name == "neural" and not family and self._only_noise_is_left()
+                if family or not (self._done() or pointless or self.budget.until(self.end)() < 0):
                     now = self.budget.spent / self.budget.seconds
                     self._train(name, linear, self.budget.until(now + share * (self.end - now)))
         return self.candidates[0]
@@ -117,8 +121,23 @@ class Search:
     def _done(self) -> bool:
         return min(each.error for each in self.candidates) <= (self.target or _GOOD_ENOUGH)
 
+    def _only_noise_is_left(self) -> bool:
+        problem, best = self.subject.problem, min(self.candidates, key=lambda each: each.error)
+        if problem.known_start:
+            return False
+        runs = [
+            run.part(0, max(_NOISE_TEST_ROWS // len(problem.training), 10 * problem.warm_up))
+            for run in problem.training
+        ]
+        errors = [free_run(best.surrogate, run, problem.step, problem.warm_up) - run.outputs for run in runs]
+        return is_white(np.concatenate([each[problem.warm_up :] for each in errors]))
+
     def _score(self, surrogate: Surrogate) -> float:
         problem = self.subject.problem
+        if surrogate.family == "neural" and sum(map(len, problem.validation)) > _MOST_INTERPRETED_ROWS:
+            from pysurr.fitting.learning.scoring import compiled_nrmse
+
+            return compiled_nrmse(surrogate, problem)
         return worst_nrmse(surrogate, problem.validation, problem.step, problem.warm_up)
 
     def _linear(self, end: float) -> LinearFit:
@@ -136,7 +155,7 @@ class Search:
     def _train(self, family: str, linear: LinearFit, seconds_left: Callable[[], float]) -> None:
         activity, allowed = f"Fitting the {family} family", max(seconds_left(), 1e-9)
         self.progress(activity, 0.0)
-        sampling_ends = self.budget.until(0.75 * self.end)
+        sampling_ends = self.budget.until(0.7 * self.end)
         job = Job(
             problem=self.subject.problem,
             seed=self.recipe.seed,
@@ -145,7 +164,7 @@ class Search:
             score=self.score,
             seconds_left=seconds_left,
             target=self.target,
-            more_runs=lambda surrogate: self.subject.more_runs(surrogate, lambda: sampling_ends() > 0),
+            more_runs=lambda worst, count: self.subject.more_runs(worst, count, lambda: sampling_ends() > 0),
             closed_loop_score=self.closed_loop_score,
         )
         judge = self.closed_loop_score if self.chosen_in_scenarios and self.closed_loop_score else self.score

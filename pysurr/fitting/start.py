@@ -16,13 +16,13 @@ from pysurr.validation.scores import Comparison, Error, errors_by_output
 from pysurr.validation.summary import aligned, number
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LogScore:
     errors: dict[str, Error]
     start: dict[str, float]
     """The `values` that start the surrogate where the log starts."""
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         rows = [["Output", "RMSE", "Largest error", "NRMSE"]]
         for name, error in self.errors.items():
             rows.append(
@@ -30,15 +30,6 @@ class LogScore:
             )
         options = " ".join(f'--set "{name}={value!r}"' for name, value in self.start.items())
         return aligned(rows) + f"\n\nTo start `pysurr run` where the log starts:\n{options}" * bool(options)
-
-
-def estimate_start(source: PathLike, log: PathLike, *, rows: int = 50) -> dict[str, float]:
-    """The values that make a surrogate FMU follow the outputs of a log over its first `rows` steps.
-
-    The log needs a column for each of the surrogate's inputs and outputs. Pass the result as `values` to `run`.
-    """
-    surrogate = storage.load(source)
-    return start_values(surrogate, _run(surrogate, log, rows), surrogate.step, rows)
 
 
 def score(source: PathLike, log: PathLike, *, rows: int = 50) -> LogScore:

@@ -23,11 +23,11 @@ from pysurr.sampling.plant import Range, plant_of
 from pysurr.surrogates.definition import Port, Surrogate, names
 from pysurr.validation.cases import Case
 from pysurr.validation.free_run import free_run
-from pysurr.validation.metrics import rmse, span
+from pysurr.validation.metrics import span
 
 InTime = Callable[[], bool]
 _LONGEST_LOG_RUN = 10_000
-_ADDED_RUNS = 8
+_MOST_SAMPLED_ROWS = 8_000_000
 _UNSETTLED = "time ran out before the FMU was seen to settle, so the runs may be too short (give --duration)"
 
 
@@ -41,8 +41,8 @@ class Subject(Protocol):
     doubts: tuple[str, ...]
     """Why good scores would prove too little."""
 
-    def held_out(self, longer: bool) -> list[Case]:
-        """With `longer`, also a run that outlasts those trained on, where one can be made."""
+    def held_out(self, linear: bool) -> list[Case]:
+        """The cases that a `linear` or another surrogate is scored on."""
 
     def lengthen(self, linear: Surrogate, seconds_left: Callable[[], float]) -> bool:
         """Samples afresh with longer runs if the surrogate's slowest modes prove wrong, and says whether it did."""
@@ -50,7 +50,7 @@ class Subject(Protocol):
     def widen(self, in_time: InTime) -> bool:
         """Gathers the further data that a nonlinear family needs, and says whether there were any."""
 
-    def more_runs(self, surrogate: Surrogate, in_time: InTime) -> Sequence[Run]: ...
+    def more_runs(self, worst: Sequence[Run], count: int, in_time: InTime) -> Sequence[Run]: ...
 
     def envelope(self) -> dict[str, Range]: ...
 
@@ -124,6 +124,7 @@ class Simulated:
             )
         self.alone = plant.alone(training)
         self.added: list[Run] = []
+        self.aimed = 0
         if plant.fed_back and recipe.family != "narx":
             # In a loop the inputs follow from each other, and then many wrong models would fit just as well.
             apart = sampler.shaken(self.alone, (training * 8)[:8])
@@ -141,6 +142,7 @@ class Simulated:
             idle=idle,
             rest_inputs=rest_inputs,
             fed_back=plant.fed_back,
+            limited=bool(plant.limits),
             start_follows_inputs=probe.start_follows_inputs(self.alone, self.campaign, timing.step),
         )
 
@@ -164,9 +166,11 @@ class Simulated:
         ]
         return np.array(columns).T
 
-    def held_out(self, longer: bool) -> list[Case]:
+    def held_out(self, linear: bool) -> list[Case]:
         step, start = self.problem.step, self.plant.start_time
-        self.test += self.sampler.longer() if longer else []
+        # A probed length may be too short. And stable modes can mimic a growing or timed response for one run's length.
+        if linear or not (self.recipe.duration or self.recipe.sampling.scenario):
+            self.test += self.sampler.longer()
         return [
             Case(f"run {number}", self.sampler.system_of([run]), self.instance, start + step * np.arange(len(run)), run)
             for number, run in enumerate(self.test, 1)
@@ -201,13 +205,15 @@ class Simulated:
         )
         return any(more.values())
 
-    def more_runs(self, surrogate: Surrogate, in_time: InTime) -> Sequence[Run]:
-        if not in_time():
+    def more_runs(self, worst: Sequence[Run], count: int, in_time: InTime) -> Sequence[Run]:
+        rows = sum(map(len, [*self.problem.training, *self.added]))
+        count = min(count, (_MOST_SAMPLED_ROWS - rows) // self.sampler.timing.rows)
+        if count < 1 or not in_time():
             return ()
-        runs = [run for run in [*self.problem.training, *self.added] if self.sampler.made(run)]
-        sizes = self.problem.output_scale.spread
-        errors = [(rmse(free_run(surrogate, run, self.problem.step) - run.outputs) / sizes).max() for run in runs]
-        new = self.sampler.like([runs[at] for at in np.argsort(errors)[-_ADDED_RUNS:]], in_time)
+        alike = list(filter(self.sampler.made, worst))[: (count + 2) // 3]
+        new = self.sampler.like(alike, in_time)
+        self.aimed += len(new)
+        new += self.sampler.sample({"training": count - len(alike)}, in_time)["training"]
         self.added += new
         return new
 
@@ -242,7 +248,7 @@ class Simulated:
             "run length (s)": timing.step * (timing.rows - 1),
             "bandwidth (Hz)": float(f"{timing.bandwidth:.3g}"),
             "training runs": len(problem.training) + len(self.added),
-            "of these, added where it was worst": len(self.added),
+            "of these, added where it was worst": self.aimed,
             "runs to choose by": len(problem.validation),
             "held-out runs": len(self.test),
             "runs reused from storage": self.campaign.reused,
@@ -296,7 +302,7 @@ class Measured:
             joined=split.joined,
         )
 
-    def held_out(self, longer: bool) -> list[Case]:
+    def held_out(self, linear: bool) -> list[Case]:
         return [
             Case.of_log(f"stretch {number}", run, self.inputs, self.problem.step, self.split.warm_up)
             for number, run in enumerate(self.split.test, 1)
@@ -308,7 +314,7 @@ class Measured:
     def widen(self, in_time: InTime) -> bool:
         return False
 
-    def more_runs(self, surrogate: Surrogate, in_time: InTime) -> Sequence[Run]:
+    def more_runs(self, worst: Sequence[Run], count: int, in_time: InTime) -> Sequence[Run]:
         return ()
 
     def envelope(self) -> dict[str, Range]:

@@ -24,7 +24,9 @@ def _levels(random: np.random.Generator, rows: int, highest: float) -> tuple[np.
 
 
 def steps(random: np.random.Generator, rows: int, highest: float) -> np.ndarray:
+    """Some only switch between the two ends, since the largest jumps and the corners would otherwise be rare."""
     starts, levels = _levels(random, rows, highest)
+    levels = np.sign(levels) if random.random() < 0.3 else levels
     return levels[np.searchsorted(starts, np.arange(rows), side="right") - 1]
 
 
@@ -33,6 +35,12 @@ def ramps(random: np.random.Generator, rows: int, highest: float) -> np.ndarray:
     starts, levels = _levels(random, rows, highest)
     levels[1:] = np.where(random.random(len(levels) - 1) < 0.3, levels[:-1], levels[1:])
     return np.interp(np.arange(rows), starts, levels)
+
+
+def holds(random: np.random.Generator, rows: int, highest: float) -> np.ndarray:
+    """Two levels, the first far from the middle, which take a slow or integrating system as far as it can go."""
+    first, second = random.choice([-1, 1]) * min(random.uniform(0.5, 1.3), 1), random.uniform(-1, 1)
+    return np.where(np.arange(rows) < rows * random.uniform(0.4, 1.1), first, second)
 
 
 def multisine(random: np.random.Generator, rows: int, highest: float) -> np.ndarray:
@@ -49,7 +57,7 @@ def sweep(random: np.random.Generator, rows: int, highest: float) -> np.ndarray:
     return np.sin(2 * np.pi * (np.cumsum(frequencies) + random.random()))
 
 
-SHAPES: dict[str, Shape] = {"steps": steps, "multisine": multisine, "sweep": sweep, "ramps": ramps}
+SHAPES: dict[str, Shape] = {"steps": steps, "multisine": multisine, "sweep": sweep, "ramps": ramps, "holds": holds}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -16,6 +17,8 @@ MAX_ROWS = 2_000_000
 _PROBE_ROWS = 500
 _WIDENINGS, _CLOSINGS = 6, 3
 _MOST_CHOSEN_ROWS = 12_000
+_MOST_ROWS_AT_ITS_OWN_STEP = 50_000
+_OVERFLOWING = 1e100
 _ACTIVITY = "Probing the FMU"
 
 
@@ -41,6 +44,8 @@ class _Look:
     """The same of the slopes, which settle in a system that integrates."""
     rise: float
     """The time in which the fastest output would cross its range at its steepest."""
+    slowest_settled: float = 0.0
+    """The longest settling time among the responses that do settle."""
 
     @property
     def resolved(self) -> bool:
@@ -57,10 +62,11 @@ def _far_end(low: float, high: float, value: float) -> float:
     return low if value - low > high - value else high
 
 
-def _settling_row(signals: np.ndarray, sizes: np.ndarray) -> float:
-    away = np.flatnonzero((np.abs(signals - signals[-1]) > 0.03 * sizes).any(axis=1))
-    last = int(away[-1]) + 1 if len(away) else 0
-    return last if last < 0.6 * len(signals) else math.inf
+def _settling_rows(signals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """By column; infinite where it is still on its way."""
+    away = np.abs(signals - signals[-1]) > 0.03 * sizes
+    rows = (away * np.arange(1, len(signals) + 1)[:, None]).max(axis=0)
+    return np.where(rows < 0.6 * len(signals), rows, np.inf)
 
 
 def _step_responses(plant: Plant, campaign: Campaign, window: float, step: float) -> list[Result]:
@@ -80,25 +86,26 @@ def _step_responses(plant: Plant, campaign: Campaign, window: float, step: float
 
 def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look | None:
     """None if nothing answers, or every run fails early."""
-    results = _step_responses(plant, campaign, window, step)
+    runs = [result.run.outputs for result in _step_responses(plant, campaign, window, step) if result.run]
     # Row 1 is left out: a jump there is feed-through or a fast mode that no surrogate needs to resolve.
-    responses = [result.run.outputs[2:] for result in results if result.run and len(result.run) > 10]
-    if not responses:
+    responses = [outputs[2:] for outputs in runs if len(outputs) > 10]
+    if not responses or max(np.abs(outputs).max() for outputs in runs) > _OVERFLOWING:
         return None
-    largest = np.max([np.ptp(result.run.outputs, axis=0) for result in results if result.run], axis=0)
+    largest = np.max([np.ptp(outputs, axis=0) for outputs in runs], axis=0)
     level = np.max([np.abs(response).max(axis=0) for response in responses], axis=0)
-    settling, slope_settling, rise = 0.0, 0.0, math.inf
+    settlings, slope_settling, rise = [0.0], 0.0, math.inf
     for response in responses:
         moving = np.ptp(response, axis=0) > np.maximum(0.01 * largest, 1e-9 * level)
         if moving.any():
             signals, slopes = response[:, moving], np.diff(response[:, moving], axis=0)
             sizes, steepest = np.ptp(signals, axis=0), np.abs(slopes).max(axis=0)
-            settling = max(settling, _settling_row(signals, sizes))
-            slope_settling = max(slope_settling, _settling_row(slopes, steepest))
+            settlings += _settling_rows(signals, sizes).tolist()
+            slope_settling = max(slope_settling, float(_settling_rows(slopes, steepest).max()))
             rise = min(rise, float((sizes / steepest).min()))
     if rise == math.inf:
         return _Look(step, window, 0, 0, step) if (largest > 1e-9 * level).any() else None
-    return _Look(step, window, settling * step, slope_settling * step, rise * step)
+    slowest_settled = max(filter(math.isfinite, settlings))
+    return _Look(step, window, max(settlings) * step, slope_settling * step, rise * step, slowest_settled * step)
 
 
 def _fixed_step(description: Description) -> float | None:
@@ -154,11 +161,16 @@ def _scales(looks: Sequence[_Look], first: float) -> tuple[float, float]:
     rise = resolved[-1].rise
     if looks[-1].settling < math.inf:
         return max(rise, *(each.settling for each in looks if each.settling < math.inf)), rise
-    if lags := [each.slope_settling for each in looks if 3 * each.step < each.slope_settling < math.inf]:
-        return max(4 * lags[-1], first / 4), min(rise, lags[-1] / 2)
-    if looks[-1].resolved:  # nothing but integrators
-        return first / 4, first / 25
-    return max(50 * rise, first / 4), rise
+    # Beside what never settles, such as a battery's charge, there may be slow responses that do.
+    settled = max((each.slowest_settled for each in looks if each.slowest_settled > 3 * each.step), default=0)
+    least = max(settled, first / 4)
+    # A slope that has settled in a short window counts only if the longer ones bear that out.
+    borne_out = takewhile(lambda each: each.slope_settling < math.inf, reversed(looks))
+    if lag := next((each.slope_settling for each in borne_out if each.slope_settling > 3 * each.step), None):
+        return max(4 * lag, least), min(rise, lag / 2)
+    if looks[-1].resolved:  # nothing fast
+        return least, min(rise, 0.16 * least)
+    return max(50 * rise, least), rise
 
 
 def find_timing(
@@ -183,11 +195,11 @@ def find_timing(
         length = duration or 4 * settling
         if not step:
             step = _round_down(max(min(rise / 8, length / 800), 2 * length / _MOST_CHOSEN_ROWS))
-            if suggested and (duration or settling) / 20_000 <= suggested <= 2.5 * step:
+            if suggested and (duration or 3 * settling) / _MOST_ROWS_AT_ITS_OWN_STEP <= suggested <= 2.5 * step:
                 step = suggested
             if fixed := _fixed_step(plant.description):
                 step = fixed * max(round(step / fixed), 1)
-        duration = duration or min(max(float(f"{length:.2g}"), 400 * step), _MOST_CHOSEN_ROWS * step)
+        duration = duration or min(max(float(f"{length:.2g}"), 400 * step), _MOST_ROWS_AT_ITS_OWN_STEP * step)
         bandwidth = bandwidth or min(max(1 / rise, 15 / duration), 0.1 / step)
     if not 20 <= duration / step <= MAX_ROWS:
         raise InputError(

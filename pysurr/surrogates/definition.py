@@ -106,7 +106,7 @@ class Surrogate:
     provenance: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)
     """JSON values, as is `provenance`. `pysurr info` shows both."""
-    report: str | None = None
+    report: str | None = field(default=None, repr=False)
     """A self-contained HTML page, which becomes the FMU's documentation."""
 
     def __post_init__(self) -> None:

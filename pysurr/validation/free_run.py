@@ -22,7 +22,12 @@ def _trajectory(surrogate: Surrogate, run: Run, step: float, start: np.ndarray |
 
 
 def start_state(surrogate: Surrogate, run: Run, step: float, rows: int) -> np.ndarray:
-    """The state from which the surrogate best follows the first `rows` outputs. Later outputs are not looked at."""
+    """The state from which the surrogate best follows the first `rows` outputs, or its own start if there are none.
+
+    Later outputs are not looked at.
+    """
+    if not rows:
+        return np.array(_trajectory(surrogate, run.part(0, 1), step, None)[0][0])
     visited, outputs = _trajectory(surrogate, run.part(0, max(rows, _PRIOR_ROWS)), step, None)
     if not (sound := (np.abs(visited) < 1e100).all(axis=1)).all():
         visited, outputs = visited[: np.argmin(sound) // 2 + 1], outputs[:1]

@@ -18,3 +18,11 @@ def span(reference: np.ndarray) -> np.ndarray:
 def nrmse(errors: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """In percent of the reference's range."""
     return 100 * rmse(errors) / span(reference)
+
+
+def is_white(errors: np.ndarray) -> bool:
+    """Whether no column is correlated with its own past by more than chance explains (Box and Pierce's test)."""
+    lags = min(50, len(errors) // 10)
+    products = np.array([np.sum(errors[lag:] * errors[: len(errors) - lag], axis=0) for lag in range(lags + 1)])
+    statistic = len(errors) * np.sum(products[1:] ** 2, axis=0)
+    return bool(np.all(statistic < (lags + 4 * np.sqrt(2 * lags)) * products[0] ** 2))

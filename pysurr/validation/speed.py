@@ -7,6 +7,7 @@ from cosim.master.run import RunFailed, run
 from cosim.system.system import System
 
 _MOST_STEPS = 1_000_000
+_WORTH_REPEATING = 1.0
 
 
 def seconds_per_step(system_with: Callable[[int], System], long_enough: float = 0.1) -> float:
@@ -25,6 +26,8 @@ def seconds_per_step(system_with: Callable[[int], System], long_enough: float = 
         try:
             overhead = min(timed(system, 1), timed(system, 1))
             elapsed = timed(system, more)
+            if long_enough < elapsed < _WORTH_REPEATING:  # one stall of the machine must not decide the figure
+                elapsed = min(elapsed, timed(system, more))
         except RunFailed:
             break
         # A start that happened to be slow must not make the steps look free.

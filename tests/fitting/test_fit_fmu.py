@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import fmpy
 import numpy as np
 import pytest
+from distributed import LocalCluster
 
 import cosim
 import pysurr
@@ -113,6 +116,19 @@ def test_the_same_seed_gives_the_same_surrogate_from_stored_runs(original, tmp_p
     assert all(np.array_equal(first.surrogate.arrays[name], array) for name, array in again.surrogate.arrays.items())
     assert again.surrogate.provenance["runs reused from storage"] >= 16
     assert not np.array_equal(first.held_out[0].outputs, other.held_out[0].outputs)
+
+
+def test_a_cluster_samples_the_same_runs(original, tmp_path):
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        there = pysurr.fit(original, sampling={"campaign": tmp_path, "cluster": cluster.scheduler_address})
+    assert np.array_equal(there.surrogate.arrays["A"], pysurr.fit(original).surrogate.arrays["A"])
+
+
+def test_a_fit_serves_as_the_path_of_its_fmu(original, tmp_path):
+    result = pysurr.fit(original, output=tmp_path / "fast.fmu")
+    assert cosim.run(result, values={"f": 2}, stop=5, step=0.1)["x"][-1] == pytest.approx(2, rel=1e-4)
+    with pytest.raises(pysurr.InputError, match="wrote no FMU"):
+        cosim.run(replace(result, fmu=None))
 
 
 def test_samples_and_scores_in_closed_loop(tmp_path):

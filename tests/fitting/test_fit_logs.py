@@ -6,7 +6,6 @@ from scipy import signal
 
 import cosim
 import pysurr
-from pysurr.fitting.start import estimate_start
 
 SYSTEM = signal.lti([60], [1, 3, 30]).to_ss()
 
@@ -35,7 +34,7 @@ def test_fits_noisy_logs_and_follows_a_new_one_from_its_estimated_start(cli, tmp
     log = cosim.read_table(new)
     options = {"input": cosim.Table(log.time, {"valve": log["valve"]}), "step": 0.01}
     assert np.abs(cosim.run(fast, **options)["flow"] - truth).max() > 1
-    assert np.abs(cosim.run(fast, values=estimate_start(fast, new), **options)["flow"] - truth).max() < 0.01
+    assert np.abs(cosim.run(fast, values=pysurr.score(fast, new).start, **options)["flow"] - truth).max() < 0.01
     printed = cli("score", fast, new).stdout
     assert float(printed.splitlines()[1].split()[1]) == pytest.approx(0.003, rel=0.2)
     cosim.write_table(options["input"], tmp_path / "valve.csv")
@@ -75,3 +74,11 @@ def test_bad_input_names_its_cause(tmp_path, options, message):
     write_log(tmp_path / "log.csv", 1)
     with pytest.raises(pysurr.InputError, match=message):
         pysurr.fit(tmp_path / "log.csv", **options)
+
+
+def test_no_network_is_trained_on_mere_noise(tmp_path):
+    write_log(tmp_path / "log.csv", 1, noise=0.03)
+    activities = []
+    result = pysurr.fit(tmp_path / "log.csv", outputs="flow", progress=lambda activity, _: activities.append(activity))
+    assert result.surrogate.family == "linear"
+    assert not any("neural" in activity for activity in activities)

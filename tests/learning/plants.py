@@ -9,9 +9,11 @@ from numba import njit
 from pysurr.fitting.linear.identify import identify
 from pysurr.fitting.problem import Job, Problem
 from pysurr.runs import Run
-from pysurr.sampling.excitation import SHAPES, Channel, excite
+from pysurr.sampling.excitation import Channel, excite
 from pysurr.surrogates.simulate import simulate
 from pysurr.validation.metrics import nrmse
+
+SHAPES = ("steps", "multisine", "sweep", "ramps")
 
 
 @njit
@@ -49,7 +51,7 @@ class Plant:
         channels = [Channel("u", low, high, 0.0) for low, high in self.inputs]
         runs = []
         for index in range(count):
-            shapes = [list(SHAPES)[(index + shift) % len(SHAPES)] for shift in range(len(channels))]
+            shapes = [SHAPES[(index + shift) % len(SHAPES)] for shift in range(len(channels))]
             inputs = excite(random, channels, shapes, self.rows, self.highest * self.step)
             inputs[0] = 0
             runs.append(self.run(inputs, [random.uniform(*limits) for limits in self.parameters]))
@@ -127,6 +129,14 @@ RAM = Plant(
     substeps=1,
 )
 TANK = Plant(_tank, lambda p: [1.5], lambda x, u, p: [x[0]], step=0.2, rows=200, highest=0.3, at_rest=False)
+
+
+@njit
+def _motor(x, u, p):
+    return np.array([x[1], 5 * (np.tanh(2 * u[0]) - x[1])])
+
+
+MOTOR = Plant(_motor, lambda p: [0, 0], lambda x, u, p: [x[0], x[1]], step=0.04, rows=300, highest=1)
 
 
 @njit

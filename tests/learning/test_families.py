@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from pysurr.fitting import neural, polynomial
+from pysurr.fitting.learning.scoring import compiled_nrmse
 from pysurr.fitting.neural import committee
 from pysurr.runs import Run
 from pysurr.surrogates.simulate import simulate
 from pysurr.validation.free_run import worst_nrmse
-from tests.learning.plants import DUFFING, RAM, SLIDE, TANK, best, error, job, respond
+from tests.learning.plants import DUFFING, MOTOR, RAM, SLIDE, TANK, best, error, job, respond
 
 FAMILIES = {"polynomial": polynomial, "neural": neural}
 
@@ -34,6 +35,19 @@ def test_a_nonlinear_plant_is_followed_on_new_signals(family, plant):
 
 def test_an_integrator_with_a_parameter_and_feedthrough_is_learnt(ram_job):
     assert error(best(neural.candidates(ram_job), 12), RAM.runs(6, seed=7)) < 0.5
+
+
+def test_a_motors_angle_stays_right_far_beyond_the_training_runs():
+    surrogate = best(neural.candidates(job(MOTOR.problem(12))), 24)
+    angle, speed = simulate(surrogate, np.full(30_001, 0.5))[-1]
+    assert (angle, speed) == pytest.approx((np.tanh(1) * (1200 - 0.2), np.tanh(1)), rel=0.01)
+
+
+@pytest.mark.parametrize("warm_up", [0, 20])
+def test_the_compiled_score_equals_the_interpreted_one(ram, ram_job, warm_up):
+    problem = replace(ram_job.problem, warm_up=warm_up)
+    interpreted = worst_nrmse(ram, problem.validation, problem.step, warm_up)
+    assert compiled_nrmse(ram, problem) == pytest.approx(interpreted, rel=1e-6)
 
 
 @pytest.mark.parametrize("load", [0.1, 0.33, 0.7])

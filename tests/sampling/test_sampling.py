@@ -7,7 +7,8 @@ from pysurr.sampling.design import Sampler
 from pysurr.sampling.excitation import SHAPES
 from pysurr.sampling.plant import plant_of
 from pysurr.sampling.probe import Timing, find_timing
-from tests.fitting.originals import cart, oscillator
+from pysurr.surrogates.definition import Port
+from tests.fitting.originals import POSITION, cart, linear_fmu, oscillator
 from tests.modelica.support import needs_modelica
 
 
@@ -28,6 +29,26 @@ def test_probing_finds_time_scales_far_from_a_second(tmp_path, omega):
     assert 15 < period / timing.step < 300
     assert 2 < timing.step * timing.rows / settling < 10
     assert 1 < timing.bandwidth * period < 10
+
+
+def probed(fmu, folder):
+    plant = plant_of(cosim.describe(fmu), {}, {}, {}, {})
+    timing = find_timing(plant, Campaign(folder), None, None, None, lambda: 1e9)
+    return timing.step * timing.rows
+
+
+def test_runs_outlast_a_slow_lag_beside_an_output_that_never_settles(tmp_path):
+    system = [[0, 1, 0], [0, 0, 0], [0, 0, -0.005]], [[0], [1], [0.005]], [[1, 0, 0], [0, 0, 1]], [[0], [0]]
+    assert probed(linear_fmu(tmp_path / "plant.fmu", system, outputs=(POSITION, Port("heat"))), tmp_path) > 5 * 200
+
+
+def test_keeping_the_fmus_fine_step_does_not_cut_the_runs_short(tmp_path):
+    assert probed(linear_fmu(tmp_path / "plant.fmu", ([[-0.25]], [[1]], [[1]], [[0]])), tmp_path) > 10 * 4
+
+
+@pytest.mark.parametrize("rate", [3, 11, 88, 700])
+def test_probing_survives_a_response_that_overflows(tmp_path, rate):
+    assert 0 < probed(linear_fmu(tmp_path / "plant.fmu", ([[rate]], [[1]], [[1]], [[0]])), tmp_path) < 100
 
 
 @needs_modelica

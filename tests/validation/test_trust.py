@@ -10,6 +10,7 @@ from pysurr.runs import Run
 from pysurr.surrogates.definition import Port, Surrogate
 from pysurr.validation import stability
 from pysurr.validation.cases import Case
+from pysurr.validation.metrics import is_white
 from pysurr.validation.scores import Comparison, errors_by_output
 from tests.fitting.originals import FORCE, POSITION, oscillator
 
@@ -63,3 +64,10 @@ def test_a_scenario_must_use_the_values_that_were_trained(tmp_path):
     (tmp_path / "loop.toml").write_text("fmus.a = 'plant.fmu'\nvalues.'a.surrogate.start[1]' = 2\nsettings.stop = 1")
     with pytest.raises(pysurr.InputError, match="which the surrogate would not have"):
         pysurr.fit(tmp_path / "plant.fmu", validation={"scenarios": tmp_path / "loop.toml"})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_faint_signal_in_any_output_is_told_from_white_noise(seed):
+    noise = np.random.default_rng(seed).normal(size=(5000, 2))
+    assert is_white(noise)
+    assert not is_white(noise + np.outer(np.sin(0.05 * np.arange(5000)), [0, 0.3]))

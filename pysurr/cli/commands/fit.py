@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from cosim.errors import InputError
 from pysurr.cli.terminal import assignments, progress_display, value_range
 
 _PORTS, _SAMPLING, _SEARCH = "Ports", "Sampling", "Search"
@@ -15,7 +16,9 @@ def _ranges(option: str, items: list[str] | None) -> dict[str, tuple[float, floa
 
 def command(
     source: Annotated[list[Path], Argument(help="An FMU, CSV or Parquet logs, or a TOML recipe.", show_default=False)],
-    output: Annotated[Path, Option("-o", help="The surrogate FMU to write. Its report goes beside it.")],
+    output: Annotated[
+        Path | None, Option("-o", help="The surrogate FMU to write (required). Its report goes beside it.")
+    ] = None,
     inputs: Annotated[
         list[str] | None,
         Option(
@@ -63,6 +66,8 @@ def command(
     """Make a fast surrogate FMU of an FMU or of measured logs, and report how good it is."""
     from pysurr.fitting.fit import fit
 
+    if output is None:
+        raise InputError("Name the surrogate with -o FAST.fmu. In this command, --output names a variable.")
     ranges = assignments("--parameter", parameters)
     with progress_display() as progress:
         result = fit(

@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ import casadi
 import numba
 import numpy as np
 
-from cosim.files import cache_folder, replacing
+from cosim.files import Scratch, cached
 from cosim.fmu.toolchain import compile_library, host_platform
 from pysurr.fitting.learning.model import Model
 from pysurr.fitting.learning.records import Records
@@ -58,12 +57,12 @@ class Rollout:
 
 @cache
 def _compiled(source: str) -> Any:
-    library = cache_folder("training") / f"{hashlib.sha256(source.encode()).hexdigest()[:32]}{host_platform().suffix}"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(prefix="pysurr-") as folder, replacing(library) as draft:
-            path = Path(folder, "tick.c")
-            path.write_text(source)
-            compile_library([path], draft, lean=True, flags=["-fno-math-errno"])
+    def make(library: Path) -> None:
+        with Scratch() as folder:
+            (folder / "tick.c").write_text(source)
+            compile_library([folder / "tick.c"], library, lean=True, flags=["-fno-math-errno"])
+
+    library = cached("training", hashlib.sha256(source.encode()).hexdigest()[:32] + host_platform().suffix, make)
     function = ctypes.CDLL(str(library)).tick
     function.argtypes, function.restype = [ctypes.c_void_p] * 4 + [ctypes.c_int], ctypes.c_int
     return function

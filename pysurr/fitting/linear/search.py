@@ -122,7 +122,7 @@ class OrderSearch:
             scored = self._keep(found)
             exact = scored.errors.max() <= EXACT
             # On a nonlinear original, more modes keep gaining on the training runs and on no others.
-            overfits = not self.records.free_start and scored.typical > lowest > 1 and count > 4
+            overfits = scored.typical > lowest > 1 and count > 4
             lowest = min(lowest, scored.typical)
             setbacks = 0 if (advancing or best is None or self._gains(found, best)) and not overfits else setbacks + 1
             best = found if best is None or exact or self._cost(found) < self._cost(best) else best

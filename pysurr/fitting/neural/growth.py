@@ -14,6 +14,7 @@ from pysurr.fitting.learning.training import Training, free_run, likely_states
 from pysurr.fitting.neural import network
 from pysurr.fitting.problem import Job, LinearModel
 from pysurr.surrogates.definition import Surrogate
+from pysurr.validation.metrics import nrmse
 
 SEGMENTS = (40, 160)
 _HIGHEST_ORDER = 16
@@ -24,6 +25,7 @@ _ROWS_PER_WEIGHT = 70
 _MOST_ROWS = 120_000
 _ROUND = 5
 _ATTEMPTS = 3
+_HEAD_START = 1.5
 _EXACT = 2e-5
 """An RMS error over range that is not worth a larger network."""
 
@@ -58,6 +60,11 @@ class _Learner:
 
 
 _Lesson = Generator[Surrogate, None, _Learner]
+
+
+def _preferred(learners: list[_Learner]) -> _Learner:
+    """Sums hold beyond the data, which no error on the data can show, so they get a head start."""
+    return min(learners, key=lambda each: each.merit / (_HEAD_START if each.model.settings["sums"] else 1))
 
 
 def promising_cores(job: Job) -> list[LinearModel]:
@@ -112,42 +119,56 @@ class Growth:
 
     def _raced(self) -> _Lesson:
         records, cores = self._records.at_most(_RACE_ROWS), promising_cores(self._job)
-        direct = self._job.problem.feedthrough
-        units = {"h1": 6, "g": 2 * len(direct) if direct.any() else 1}
+        outputs = len(self._job.problem.outputs)
         # A linear model of a very nonlinear plant may have fewer states than even the outputs call for.
-        entrants = [(core, max(0, min(len(direct), 2) - len(core.a))) for core in cores]
+        entrants = [(core, max(0, min(outputs, 2) - len(core.a))) for core in cores]
         entrants += [(cores[0], entrants[0][1] + more) for more in range(1, max(2, 5 - len(cores)))]
         results = []
-        # What looks like an end stop may be a sensor's limit, so one entrant goes without.
-        stopped = [(*entrant, True) for entrant in entrants] if self._frame.stops else []
-        for core, lags, stops in stopped + [(*entrant, False) for entrant in entrants[: 1 if stopped else None]]:
+        for core, lags in entrants:
             model, states = network.from_linear(self._frame, core, records, self._stride)
-            if stops:
+            if self._frame.stops:
                 model, states = network.with_stops(self._frame, model, records, states)
-            learner = _Learner(model, records, likely_states(model, records, states[records.bounds[:-1]]))
-            for _ in range(lags):
-                learner = self._with_states(learner, "lag")
-            learner = yield from self._taught(self._with_units(learner, units), SEGMENTS[0], 15)
-            results.append((yield from self._taught(learner, SEGMENTS[1], 5)))
+            elif not self._job.problem.limited:
+                model, states = network.with_sums(self._frame, model, records, states, self._stride)
+            results.append((yield from self._entered(model, states, records, lags)))
             if results[-1].error < 5 * _EXACT:
                 break
-        return (yield from self._finished(min(results, key=lambda learner: learner.merit)))
+        winner = _preferred(results)
+        # What looks like an end stop may be a sensor's limit, and a sum may act back, so one entrant goes without.
+        far_ahead = winner.model.settings["sums"] and winner.error < self._job.linear.error / 1000
+        if winner.model.settings["stops"] or (winner.model.settings["sums"] and not far_ahead):
+            core, lags = entrants[results.index(winner)]
+            plain = network.from_linear(self._frame, core, records, self._stride)
+            winner = _preferred([winner, (yield from self._entered(*plain, records, lags))])
+        return (yield from self._finished(winner))
+
+    def _entered(self, model: Model, states: np.ndarray, records: Records, lags: int) -> _Lesson:
+        direct = self._job.problem.feedthrough
+        units = {"h1": 6, "g": 2 * len(direct) if direct.any() else 1}
+        learner = _Learner(model, records, likely_states(model, records, states[records.bounds[:-1]]))
+        for _ in range(lags):
+            learner = self._with_states(learner, "lag")
+        learner = yield from self._taught(self._with_units(learner, units), SEGMENTS[0], 15)
+        return (yield from self._taught(learner, SEGMENTS[1], 5))
 
     def _grown(self, learner: _Learner) -> Iterator[Surrogate]:
         setbacks, kinds, try_states = 0, cycle(["resonance", "lag"]), True
         while setbacks < 3 and learner.error > _EXACT and len(learner.model.weights) < _MOST_WEIGHTS:
             before = learner
             learner = self._on_more_rows(learner)
+            better_fed = len(learner.records) > 1.2 * len(before.records)
             count = network.sizes(learner.model)
             units = {"h1": 2 + count["h1"] // 8, "h2": 2 + count["h2"] // 5, "g": ceil(count["y"] / 2)}
             rivals = [learner]
             if try_states and count["x"] + 2 <= _HIGHEST_ORDER:
                 rivals.append(self._with_states(learner, next(kinds)))
+            if learner.model.settings["sums"]:
+                rivals.append(replace(learner, model=network.without_sums(self._frame, learner.model, learner.states)))
             results = []
             for rival in rivals:
                 results.append((yield from self._taught(self._with_units(rival, units), SEGMENTS[1], 10)))
-            learner = yield from self._finished(min(results, key=lambda learner: learner.merit))
-            slowing = learner.error > 0.7 * before.error and (setbacks or not learner.by_heart)
+            learner = yield from self._finished(_preferred(results))
+            slowing = learner.error > 0.7 * before.error and not (learner.by_heart and better_fed)
             if self._stride > 1 and (slowing or self._too_coarse or self._stride > self._fair_stride):
                 learner = yield from self._finer(learner)
             setbacks = 0 if learner.mean_error < self._worthwhile * before.mean_error else setbacks + 1
@@ -177,18 +198,24 @@ class Growth:
         return replace(learner, model=model, states=states)
 
     def _on_more_rows(self, learner: _Learner) -> _Learner:
-        """As many rows as its size calls for, or twice as many if it has learnt them by heart."""
-        rows = max(len(learner.records), _ROWS_PER_WEIGHT * len(learner.model.weights) * (1 + learner.by_heart))
-        if learner.by_heart and rows > len(self._records) and self._best:
-            self._runs += self._job.more_runs(self._best)
+        """As many rows as its size calls for, or twice those that it has if it has learnt them by heart."""
+        rows = max(len(learner.records) * (1 + learner.by_heart), _ROWS_PER_WEIGHT * len(learner.model.weights))
+        missing = min(rows, _MOST_ROWS) - len(self._records)
+        if learner.by_heart and missing > 0:
+            squares = np.add.reduceat(np.sum(self._errors(learner) ** 2, axis=1), self._records.bounds[:-1])
+            worst = [self._runs[at] for at in np.argsort(-squares / np.diff(self._records.bounds))]
+            self._runs += self._job.more_runs(worst, ceil(missing / len(self._records) * len(self._runs)))
             self._records = Records.of(self._job.problem, self._runs, self._stride)
         return learner if len(learner.records) == len(self._records) else self._on_rows(learner, rows)
 
     def _on_rows(self, learner: _Learner, rows: int) -> _Learner:
-        start = learner.states.mean(axis=0)
-        errors = self._records.errors(free_run(learner.model, self._records, start).outputs)
-        records = self._records.at_most(min(rows, _MOST_ROWS), errors)
-        return replace(learner, records=records, states=likely_states(learner.model, records, start), settled=False)
+        records = self._records.at_most(min(rows, _MOST_ROWS), self._errors(learner))
+        states = likely_states(learner.model, records, learner.states.mean(axis=0))
+        return replace(learner, records=records, states=states, settled=False)
+
+    def _errors(self, learner: _Learner) -> np.ndarray:
+        """Running free on all training runs."""
+        return self._records.errors(free_run(learner.model, self._records, learner.states.mean(axis=0)).outputs)
 
     def _taught(self, learner: _Learner, segment: int | None, steps: int, gain: float = 0.0) -> _Lesson:
         """Up to `steps` steps, while a round of them lowers the training error by the share `gain`."""
@@ -220,8 +247,9 @@ class Growth:
     def _judged(self, model: Model) -> float:
         surrogate = self._frame.surrogate(network.at_every_step(model, self._stride))
         if self._validation.known_start:
-            errors = np.linalg.norm(self._validation.errors(free_run(model, self._validation).outputs), axis=0)
-            error, worst = float(np.linalg.norm(errors)), errors.max() * np.sqrt(len(errors))
+            outputs, targets = free_run(model, self._validation).outputs, self._validation.targets
+            error = float(np.linalg.norm(self._validation.errors(outputs)))
+            worst = float(nrmse(outputs - targets, targets).max()) / 100
         else:
             error = worst = self._job.score(surrogate) / 100
         if worst < self._lowest_at_stride:

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.signal import welch
 
 from pysurr.fitting.learning.frame import Frame, polynomial_through
 from pysurr.fitting.learning.model import Model
@@ -26,6 +25,7 @@ _BLOCKS = {
 """For each trained array, what its rows stand for, and what its columns do."""
 _BY_STATE = ("x0", "rate", "lowest_state", "highest_state", "start_weights")
 _FAR = 20.0
+_UNLIMITED = 1e100
 _STATE_ROOM = 1.0
 """How many of their ranges the states may go beyond what was seen."""
 
@@ -57,7 +57,7 @@ def from_linear(frame: Frame, linear: LinearModel, records: Records, stride: int
     arrays |= {
         name: np.full((order, 1), value) for name, value in zip(_BY_STATE, (0.0, 1.0, -1e9, 1e9, 0.0), strict=True)
     }
-    settings = {"stride": 1, "level_terms": frame.level_terms, "start_terms": [[0]], "stops": []}
+    settings = {"stride": 1, "level_terms": frame.level_terms, "start_terms": [[0]], "stops": [], "sums": []}
     model = _masked(frame, Model(neural, settings, frame.arrays() | arrays, {}))
     states = free_run(model, records).states
     return in_slow_coordinates(model, records, states)
@@ -93,6 +93,50 @@ def with_stops(frame: Frame, model: Model, records: Records, states: np.ndarray)
     return model, free_run(model, records, states[records.bounds[:-1]]).states
 
 
+def with_sums(
+    frame: Frame, model: Model, records: Records, states: np.ndarray, stride: int
+) -> tuple[Model, np.ndarray]:
+    """A model without units, in which each integrator is a mere sum: a state that has no limit and acts on no other.
+
+    Such a state, like the angle of a motor, then stays right however far it goes beyond the training runs.
+    """
+    rates, modes = np.linalg.eig(model.arrays["rate"] * model.arrays["change"][:, : model.order])
+    slow = (np.abs(rates) * max(map(len, frame.problem.training)) / stride < 0.3) & (rates.imag == 0)
+    sums = np.abs(modes[:, slow]).argmax(axis=0)
+    if not 0 < len(sums) == len(set(sums)):
+        return model, states
+    basis = np.eye(model.order)
+    basis[:, sums] = modes[:, slow].real
+    model, states = _transformed(model, records, states, np.linalg.inv(basis))
+    arrays = model.arrays
+    shown = np.abs(arrays["readout"][:, sums]) * states[:, sums].std(axis=0) > 0.3
+    arrays["change"][:, sums] = 0
+    arrays["readout"][:, sums] *= shown
+    arrays["lowest_state"][sums], arrays["highest_state"][sums] = -_UNLIMITED, _UNLIMITED
+    unlimited = _UNLIMITED * shown.any(axis=1, keepdims=True)
+    model = model.with_arrays(
+        lowest_output=arrays["lowest_output"] - unlimited, highest_output=arrays["highest_output"] + unlimited
+    )
+    settings = {
+        "sums": [[int(state), np.flatnonzero(outputs).tolist()] for state, outputs in zip(sums, shown.T, strict=True)]
+    }
+    model = _masked(frame, replace(model, settings=model.settings | settings))
+    return model, free_run(model, records, states[records.bounds[:-1]]).states
+
+
+def without_sums(frame: Frame, model: Model, states: np.ndarray) -> Model:
+    """The same model, free to learn that its sums do act on the other states."""
+    arrays = frame.arrays()
+    limits = {name: arrays[name] for name in ("lowest_output", "highest_output")}
+    return confined(
+        _masked(frame, replace(model.with_arrays(**limits), settings=model.settings | {"sums": []})), states
+    )
+
+
+def _sums(model: Model) -> list[int]:
+    return [state for state, _ in model.settings["sums"]]
+
+
 def _changes(records: Records, states: np.ndarray) -> np.ndarray:
     return np.delete(np.diff(states, axis=0), records.bounds[1:-1] - 1, axis=0)
 
@@ -113,11 +157,11 @@ def confined(model: Model, states: np.ndarray) -> Model:
     """With the states' limits set well around those given. A limit that they reach is part of the model, and stays."""
     lowest, highest = np.minimum(states.min(axis=0), 0)[:, None], np.maximum(states.max(axis=0), 0)[:, None]
     room = _STATE_ROOM * np.maximum(highest - lowest, 1)
-    stopped = np.isin(np.arange(model.order), [state for _, state in model.settings["stops"]])[:, None]
+    kept = np.isin(np.arange(model.order), [state for _, state in model.settings["stops"]] + _sums(model))[:, None]
     below, above = model.arrays["lowest_state"], model.arrays["highest_state"]
     return model.with_arrays(
-        lowest_state=np.where(stopped | (lowest <= below), below, lowest - room),
-        highest_state=np.where(stopped | (highest >= above), above, highest + room),
+        lowest_state=np.where(kept | (lowest <= below), below, lowest - room),
+        highest_state=np.where(kept | (highest >= above), above, highest + room),
     )
 
 
@@ -152,7 +196,7 @@ def with_units(
             direction = np.r_[allowed / size, 0, np.ones(len(context) - 1)] * random.normal(size=len(features)) ** 3
             if random.random() < 0.3:
                 direction *= 0.01
-                direction[: model.order] += random.choice(m.readout)[: model.order]
+                direction[: model.order] += (random.choice(m.readout)[: model.order] + 1e-3) * allowed[: model.order]
             along = direction @ features
             sharpness = np.exp(random.uniform(-0.5, 1.0)) / max(along.std(), 1e-6)
             gate[unit], bias[unit] = np.split(sharpness * direction, [len(z)])
@@ -176,7 +220,10 @@ def with_resonance(
     frame: Frame, model: Model, records: Records, states: np.ndarray, errors: np.ndarray, random: np.random.Generator
 ) -> tuple[Model, np.ndarray]:
     """Two more states, which the inputs make ring at a frequency drawn from the errors' spectrum."""
-    power = welch(errors, nperseg=min(128, len(errors)), axis=0)[1].sum(axis=1)[1:-1] ** 2 + 1e-300
+    length = min(128, len(errors))
+    blocks = errors[: len(errors) // length * length].reshape(-1, length, errors.shape[1])
+    tapered = (blocks - blocks.mean(axis=1, keepdims=True)) * np.hanning(length)[:, None]
+    power = (np.abs(np.fft.rfft(tapered, axis=1)) ** 2).sum(axis=(0, 2))[1:-1] ** 2 + 1e-300
     angle = np.pi * (1 + random.choice(len(power), p=power / power.sum())) / (len(power) + 1)
     step = np.exp(angle * (1j - 0.15)) - 1
     mix = np.r_[0.2 * random.normal(size=model.order), random.normal(size=records.inputs)]
@@ -189,6 +236,7 @@ def _with_states(
 ) -> tuple[Model, np.ndarray]:
     """The new states change in each step by `own` times themselves, and `driven` times the old ones and the inputs."""
     order, rate = model.order, np.linalg.norm(own[0])
+    driven[:, _sums(model)] = 0
     model = _masked(frame, _embedded(model, sizes(model) | {"x": order + len(own)}, {}))
     change = np.c_[driven[:, :order], own, driven[:, order:]]
     model.arrays["change"][order:, : change.shape[1]] = change / rate
@@ -286,4 +334,9 @@ def _masked(frame: Frame, model: Model) -> Model:
     for output, state in model.settings["stops"]:
         free["readout"][output] = False
         free["reaction"][:, state] = np.arange(count["x"]) != state
+    for state, outputs in model.settings["sums"]:
+        for name, (_, columns) in _BLOCKS.items():
+            if "x" in columns:
+                free[name][:, state] = False
+        free["readout"][outputs, state] = True
     return replace(model, free=free)
