@@ -24,6 +24,7 @@ _MARGIN = 0.6
 """The share of the tolerance that is aimed at, since the held-out signals are not those that choose."""
 _NEARLY_EQUAL = 1.05
 _LEAST_LINEAR_SECONDS = 15
+_LEAST_NONLINEAR_SHARE = 0.15
 _MOST_INTERPRETED_ROWS = 50_000
 _NOISE_TEST_ROWS = 200_000
 _SHARES = {"polynomial": 0.25, "neural": 1.0}
@@ -97,6 +98,8 @@ class Search:
             if self.subject.widen(lambda: self.budget.until(0.3)() > 0):
                 self.score.cache_clear()
                 linear = self._linear(min(self.budget.spent / self.budget.seconds + 0.1, self.end))
+            # A slow FMU may have used up the budget, and its runs are wasted unless they are learnt from.
+            self.end = max(self.end, self.budget.spent / self.budget.seconds + _LEAST_NONLINEAR_SHARE)
             for name, share in ({family: 1.0} if family else _SHARES).items():
                 pointless = name == "neural" and not family and self._only_noise_is_left()
                 if family or not (self._done() or pointless or self.budget.until(self.end)() < 0):

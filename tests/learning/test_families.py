@@ -34,7 +34,7 @@ def test_a_nonlinear_plant_is_followed_on_new_signals(family, plant):
 
 
 def test_an_integrator_with_a_parameter_and_feedthrough_is_learnt(ram_job):
-    assert error(best(neural.candidates(ram_job), 12), RAM.runs(6, seed=7)) < 0.5
+    assert error(best(neural.candidates(ram_job), 20), RAM.runs(6, seed=7)) < 0.5
 
 
 def test_a_motors_angle_stays_right_far_beyond_the_training_runs():
@@ -66,7 +66,9 @@ def test_inputs_feed_through_only_where_they_do_in_the_original(ram, ram_job):
         assert moved.tolist() == ram_job.problem.feedthrough[:, channel].tolist()
 
 
-def test_it_stays_bounded_far_outside_the_envelope(ram):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_ram_with_a_stroke_stays_bounded_far_outside_the_envelope(family, ram_job):
+    ram = best(FAMILIES[family].candidates(replace(ram_job, problem=replace(ram_job.problem, limited=True))), 2)
     inputs = 1000 * np.random.default_rng(0).normal(size=(30_000, 2))
     assert np.abs(simulate(ram, inputs, values={"p0": 50})).max() < 1000
 

@@ -25,7 +25,6 @@ _ROWS_PER_WEIGHT = 70
 _MOST_ROWS = 120_000
 _ROUND = 5
 _ATTEMPTS = 3
-_HEAD_START = 1.5
 _EXACT = 2e-5
 """An RMS error over range that is not worth a larger network."""
 
@@ -62,9 +61,13 @@ class _Learner:
 _Lesson = Generator[Surrogate, None, _Learner]
 
 
+def _head_start(model: Model) -> float:
+    """Sums hold beyond the data, which no error on the data can show."""
+    return 1.5 if model.settings["sums"] else 1.0
+
+
 def _preferred(learners: list[_Learner]) -> _Learner:
-    """Sums hold beyond the data, which no error on the data can show, so they get a head start."""
-    return min(learners, key=lambda each: each.merit / (_HEAD_START if each.model.settings["sums"] else 1))
+    return min(learners, key=lambda each: each.merit / _head_start(each.model))
 
 
 def promising_cores(job: Job) -> list[LinearModel]:
@@ -252,8 +255,8 @@ class Growth:
             worst = float(nrmse(outputs - targets, targets).max()) / 100
         else:
             error = worst = self._job.score(surrogate) / 100
-        if worst < self._lowest_at_stride:
-            score = self._job.score(surrogate) / 100
+        if (worst := worst / _head_start(model)) < self._lowest_at_stride:
+            score = self._job.score(surrogate) / 100 / _head_start(model)
             self._lowest_at_stride, self._too_coarse = worst, score > 1.5 * worst
             if score < self._lowest:
                 self._best, self._lowest = surrogate, score
