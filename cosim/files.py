@@ -18,7 +18,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from cosim.errors import InputError
-from cosim.housekeeping import SCRATCH_FILES, SCRATCH_PREFIX, clear_abandoned_scratch, join_cache, remove_scratch
+from cosim.housekeeping import SCRATCH_FILES, SCRATCH_PREFIX, claim, clear_abandoned_scratch, join_cache, remove_scratch
 from cosim.locking import Mark, exclusively
 from cosim.progress import Progress, silent
 
@@ -127,7 +127,9 @@ def cache_folder(purpose: str) -> Path:
         root.mkdir(_PRIVATE, parents=True, exist_ok=True)
         with _joining:
             _use_cache(root)
-        (root / purpose).mkdir(_PRIVATE, exist_ok=True)
+        if not (root / purpose).is_dir():
+            (root / purpose).mkdir(_PRIVATE, exist_ok=True)
+            claim(root / purpose)
     except OSError as error:
         raise WriteError(f"Cannot create {error.filename}: {error.strerror}. Mend that, or {_MOVE_CACHE}.") from None
     return root / purpose

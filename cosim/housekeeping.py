@@ -20,7 +20,9 @@ SCRATCH_FILES = "files"
 
 # Only what can be made again. PYSURR_CACHE may name a folder that also holds the user's own files.
 _PRUNED = "campaigns compiled hosts machine-code modelica received rigs surrogates systems training"
-_MADE_BY_US = re.compile(r"[0-9a-f]{16}|partial-")
+_OWN_FOLDER_TAG = ".made-by-pysurr"
+_DRAFT = re.compile(r"^\.partial-|\.partial-[0-9a-f]{8}")
+_MADE_BY_US = re.compile(rf"[0-9a-f]{{16}}|{_DRAFT.pattern}")
 _DAY = 86400
 _BLOCK_BYTES = 4096
 _MARKING_SECONDS = 10
@@ -38,18 +40,25 @@ def join_cache(root: Path) -> Mark:
     return mark
 
 
+def claim(folder: Path) -> None:
+    """Allow the pruning of a folder that was just made in the cache. One that was there before may be the user's."""
+    if folder.name in _PRUNED.split():
+        (folder / _OWN_FOLDER_TAG).touch()
+
+
 def _prune(root: Path) -> None:
     """Remove drafts, and beyond the limit the entries that have lain unused for longest."""
-    entries = (entry for purpose in _PRUNED.split() for entry in root.glob(f"{purpose}/*"))
+    folders = (root / purpose for purpose in _PRUNED.split() if (root / purpose / _OWN_FOLDER_TAG).exists())
+    entries = (entry for folder in folders for entry in folder.iterdir())
     total = 0
     for used, size, entry in sorted((_usage(each) for each in entries if _MADE_BY_US.search(each.name)), reverse=True):
         total += size
         is_surplus = total > MAX_CACHE_BYTES and time.time() - used > KEPT_DAYS * _DAY
-        if is_surplus or "partial-" in entry.name:
+        if is_surplus or _DRAFT.search(entry.name):
             with suppress(OSError):
                 if entry.is_dir():
                     # Renamed first, so that a kill leaves no half entry under the name of a whole one.
-                    shutil.rmtree(entry.rename(entry.with_name(f"partial-{entry.name}")))
+                    shutil.rmtree(entry.rename(entry.with_name(f".partial-{entry.name}")))
                 else:
                     entry.unlink()
 

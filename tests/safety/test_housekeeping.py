@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from cosim import housekeeping
-from cosim.files import cached
+from cosim.files import cache_folder, cached
 from cosim.locking import MARK_FILE
 
 KEY = "0123456789abcdef"
@@ -39,6 +39,10 @@ def killed_afterwards(code, **environment):
 def prune(tmp_path, monkeypatch):
     """Does what the first command of a new day does, in a cache with room for 250 kB."""
     monkeypatch.setattr(housekeeping, "MAX_CACHE_BYTES", 250_000)
+    monkeypatch.setattr("cosim.files._use_cache", lambda root: None)  # or this process would count as a user
+    monkeypatch.setenv("PYSURR_CACHE", str(tmp_path))
+    for purpose in ("surrogates", "campaigns", "compiled", "systems"):
+        cache_folder(purpose)
 
     def call():
         aged(tmp_path / MARK_FILE, 2)
@@ -50,10 +54,10 @@ def prune(tmp_path, monkeypatch):
 def test_the_longest_unused_entries_go_beyond_the_limit(tmp_path, prune):
     newer = [aged(tmp_path / f"surrogates/{KEY}{days}.so", days, 100_000) for days in (10, 20)]
     older = aged(tmp_path / f"campaigns/{KEY}/run.parquet", 30, 100_000).parent
-    draft = aged(tmp_path / f"compiled/{KEY}.partial-1", 0)
+    draft = aged(tmp_path / f"compiled/{KEY}.partial-0123abcd", 0)
     prune()
     assert all(path.exists() for path in newer)
-    assert not any(older.parent.iterdir())
+    assert not any(older.parent.glob(f"*{KEY}"))
     assert not draft.exists()
 
 
@@ -63,6 +67,14 @@ def test_recent_work_tools_and_the_users_own_files_stay(tmp_path, prune):
     others = [aged(tmp_path / name, 400, 300_000) for name in names]
     prune()
     assert all(path.exists() for path in (recent, *others))
+
+
+def test_the_users_files_stay_even_if_they_are_named_like_ours(tmp_path, prune):
+    names = "systems/partial-load.ssp", "rigs/partial-load/rig.toml", f"training/{KEY}.csv"
+    files = [aged(tmp_path / name, 400, 300_000) for name in names]
+    cache_folder("training")
+    prune()
+    assert all(path.exists() for path in files)
 
 
 def test_nothing_goes_while_another_process_uses_the_cache(tmp_path, prune):

@@ -78,7 +78,7 @@ class Library:
             folder = cache_folder("systems").resolve() / content_key(path)
             if folder.exists():
                 return folder
-            draft = Path(tempfile.mkdtemp(prefix="partial-", dir=folder.parent))
+            draft = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
             try:
                 with explaining_full_disk(folder):
                     archive.extract(archive.entries, draft)
