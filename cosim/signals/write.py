@@ -78,7 +78,7 @@ class _Csv:
         self._write_rows([_cells(list(map(escaped_text, names)))])
 
     def write(self, arrays: list[np.ndarray]) -> None:
-        columns = [list(map(escaped_text, array.tolist())) if array.dtype.kind in "OUT" else array for array in arrays]
+        columns = list(map(_csv_column, arrays))
         if self._polars:
             frame = self._polars.DataFrame({str(position): column for position, column in enumerate(columns)})
             frame.write_csv(self._file, include_header=False)
@@ -92,10 +92,27 @@ class _Csv:
         """Nothing is held back."""
 
 
+def _csv_column(array: np.ndarray) -> np.ndarray | list[str]:
+    if array.dtype.kind in "OUT":
+        return list(map(escaped_text, array.tolist()))
+    # The shortest text of a narrower float would read back as another number.
+    return array.astype(float, copy=False) if array.dtype.kind == "f" else array
+
+
 def _cells(column: np.ndarray | list[str]) -> Iterable[str]:
+    """Letter for letter as Polars writes them."""
     if isinstance(column, list):  # the csv module would leave a carriage return unquoted
-        return ('"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text for text in column)
-    return np.where(column, "true", "false").tolist() if column.dtype == bool else map(str, column.tolist())
+        return ('"' + text.replace('"', '""') + '"' if re.search('^$|[",\r\n]', text) else text for text in column)
+    if column.dtype == bool:
+        return ("true" if each else "false" for each in column.tolist())
+    return (_respelt(text) if "e-0" in text or text == "nan" else text for text in map(str, column.tolist()))
+
+
+def _respelt(number: str) -> str:
+    digits, _, exponent = number.partition("e-0")
+    if exponent == "5":
+        return f"{'-' * (digits[0] == '-')}0.0000{digits.lstrip('-').replace('.', '')}"
+    return f"{digits}e-{exponent}" if exponent else "NaN"
 
 
 class _Parquet:

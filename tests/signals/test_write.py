@@ -33,6 +33,18 @@ def test_every_type_reads_back_exactly(tmp_path_factory, suffix, rows, expected)
     assert {name: table[name].tolist() for name in table.names} == {name: columns[name].tolist() for name in columns}
 
 
+@given(rows=st.lists(st.tuples(ROWS, st.floats(), st.floats(-1e-3, 1e-3), st.floats(width=32)), min_size=1, max_size=6))
+def test_a_csv_files_text_does_not_depend_on_its_length(tmp_path_factory, rows):
+    rows = [(*usual, *others) for usual, *others in rows] + [(1e-5, 0, 0, True, "", np.nan, -1.5e-5, 0.1)]
+    kinds = TYPES | {"any": float, "small": float, "narrow": np.float32}
+    columns = {name: np.array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(kinds.items())}
+    folder = tmp_path_factory.mktemp("text")
+    for name, expected in (("short.csv", len(rows)), ("long.csv", 10**9)):
+        with TableWriter(folder / name, list(columns), rows=expected) as writer:
+            writer.append(Table(np.arange(len(rows)) * 1e-7, columns))
+    assert (folder / "short.csv").read_bytes() == (folder / "long.csv").read_bytes()
+
+
 def test_text_cannot_become_a_formula(tmp_path):
     write_table(Table(np.zeros(2), {"@a": np.array(["=1+1", "plain"]), "b": np.array([-1.0, 2])}), tmp_path / "a.csv")
     with (tmp_path / "a.csv").open() as file:
