@@ -23,8 +23,8 @@ def shared_core(wanted: bool) -> Iterator[bool]:
     """Keep this thread on the core that the other end chooses too, if cores are that scarce. Yields whether it does."""
     wanted = wanted and os.environ.get("PYSURR_SHARE_CORE") != "0"
     cores = os.sched_getaffinity(0) if wanted and hasattr(os, "sched_setaffinity") else set()
-    if not 0 < len(cores) <= 2:
-        yield False
+    if len(cores) != 2:
+        yield len(cores) == 1  # perhaps held there by another test, which will undo that
         return
     thread = threading.get_native_id()
     os.sched_setaffinity(thread, {max(cores)})

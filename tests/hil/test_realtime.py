@@ -1,12 +1,14 @@
 import gc
 import os
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
 import cosim
 from cosim import InputError, RunFailed
+from cosim.hil.cores import shared_core
 from tests.hil.support import ScriptedRig, built
 from tests.master.fmus import lag, scripted
 
@@ -64,3 +66,14 @@ def test_a_test_on_a_local_rig_gives_the_caller_its_cores_back(tmp_path):
         simulation.step()
         assert os.sched_getaffinity(0) == ({max(cores)} if len(cores) <= 2 else cores)
     assert os.sched_getaffinity(0) == cores
+
+
+def test_overlapping_tests_give_the_cores_back_in_either_order(monkeypatch):
+    masks = [{0, 1}]
+    monkeypatch.setattr(os, "sched_getaffinity", lambda thread: masks[-1], raising=False)
+    monkeypatch.setattr(os, "sched_setaffinity", lambda thread, cores: masks.append(cores), raising=False)
+    with ExitStack() as first, ExitStack() as second:
+        assert first.enter_context(shared_core(True))
+        assert second.enter_context(shared_core(True))
+        first.close()
+    assert masks[-1] == {0, 1}
