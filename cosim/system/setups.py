@@ -1,8 +1,6 @@
 """Decides how each FMU of a system is run, and checks the values that it starts with."""
 
 from dataclasses import replace
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, get_args
 
 from cosim.errors import InputError, unknown_name
@@ -10,6 +8,7 @@ from cosim.fmu.archive import HOST_PLATFORMS
 from cosim.fmu.describe import describe
 from cosim.fmu.description import Description
 from cosim.fmu.member import Setup
+from cosim.fmu.toolchain import package_folder
 from cosim.fmu.values import Scalar, parse_value
 from cosim.system.names import Names, Port
 from cosim.system.system import Component, Mode, Solver, System, Value
@@ -103,8 +102,7 @@ def choose_solver(setup: Setup, component: Component, driven: bool) -> Setup:
 
 
 def _has_cvode() -> bool:
-    spec = find_spec("fmpy")  # importing it would slow the start of every run
-    return bool(spec and spec.origin and Path(spec.origin).with_name("sundials").joinpath(HOST_PLATFORMS[0]).is_dir())
+    return (package_folder("fmpy") / "sundials" / HOST_PLATFORMS[0]).is_dir()
 
 
 def _runs_as_model_exchange(description: Description, component: Component) -> bool:

@@ -120,6 +120,16 @@ def test_sources_are_compiled_once(tmp_path, monkeypatch, fmi):
     assert ctypes.CFUNCTYPE(ctypes.c_char_p)((f"fmi{fmi}GetVersion", library))() == b"built"
 
 
+def test_a_binary_for_another_processor_gives_way_to_the_sources(tmp_path):
+    processor = b"\xb7\0" if HOST_PLATFORMS[0].startswith("x86_64") else b"\x3e\0"
+    entries = {LIBRARY: b"\x7fELF".ljust(18, b"\0") + processor}
+    with pytest.raises(InputError, match="another processor"):
+        unpack(describe(fmu(tmp_path, entries)), tmp_path / "refused")
+    entries |= {"sources/m.c": "int answer(void) { return 7; }"}
+    unpack(found := describe(fmu(tmp_path, entries, description(before=LISTED))), tmp_path / "out")
+    assert ctypes.CDLL(str(library_path(found, "m", tmp_path / "out"))).answer() == 7
+
+
 def test_a_compiler_error_is_shown(tmp_path):
     with pytest.raises(InputError, match=r"(?s)do not compile.*m\.c:1"):
         unpack(describe(fmu(tmp_path, {"sources/m.c": "int ("}, description(before=LISTED))), tmp_path / "out")
