@@ -17,10 +17,11 @@ from cosim.master.timing import Timing
 from cosim.native.language import WARNING
 from cosim.signals.table import Table
 from cosim.system.assemble import assemble
-from cosim.system.names import Port
+from cosim.system.connectors import passed, ways_onward
+from cosim.system.names import Names, Port
 from cosim.system.setups import checked_value
 from cosim.system.system import System, Value
-from cosim.system.wiring import check_changeable
+from cosim.system.wiring import check_changeable, connector_readings
 
 
 class Simulation:
@@ -39,7 +40,8 @@ class Simulation:
         **settings: Any,
     ) -> None:
         self._board, self._texts = Board(), Texts()
-        self._engine = Engine(assemble(source, input, values, **settings), self._board, self._texts, interactive=True)
+        self._system = assemble(source, input, values, **settings)
+        self._engine = Engine(self._system, self._board, self._texts, interactive=True)
         self._run = self._engine.run
         self._rows: list[np.ndarray] = []
         self._getters: dict[str, Callable[[], Any]] = {}
@@ -97,11 +99,30 @@ class Simulation:
 
     def getter(self, name: str) -> Callable[[], Any]:
         """A quicker `get` of one variable, whose value is up to date only after `exchange`."""
-        return self._getter(self._ports(name))
+        names = self._names()
+        if name not in self._system.connectors:
+            return self._getter(names.ports(name))
+        links = connector_readings(names, self._system, name)
+        get_behind = self._getter([link.source for link in links if isinstance(link.source, Port)])
+
+        def get_connector() -> Any:
+            values = links[0].applied(np.asarray(get_behind()))
+            return values if values.ndim else values.item()
+
+        return get_connector
 
     def setter(self, name: str) -> Callable[[Any], None]:
         """A quicker `set` of one variable. Like a getter, it must not be used after `close`."""
-        return self._setter(self._ports(name))
+        names = self._names()
+        if name not in self._system.connectors:
+            return self._setter(names.ports(name))
+        ways = [(way, self._setter(names.ports(way.target))) for way in ways_onward(self._system, names, name)]
+
+        def set_connector(value: Any) -> None:
+            for way, set_behind in ways:
+                set_behind(passed(way, value))
+
+        return set_connector
 
     def exchange(self) -> None:
         """Bring the outputs up to date with the time and the inputs."""
@@ -125,7 +146,7 @@ class Simulation:
 
     def get(self, name: str) -> Any:
         """A variable's value now: a Python scalar, or a NumPy array for an array."""
-        getter = self._getters.get(name) or self._getters.setdefault(name, self._getter(self._ports(name)))
+        getter = self._getters.get(name) or self._getters.setdefault(name, self.getter(name))
         if not self._run.exchanged and not self._engine.finished:
             self._engine.exchange()
         return getter()
@@ -134,7 +155,7 @@ class Simulation:
         """Set an undriven input or a tunable parameter, from now on."""
         if self._engine.ended_by:
             raise RunError(f"'{self._engine.ended_by}' has ended the simulation, so nothing can be set any more.")
-        (self._setters.get(name) or self._setters.setdefault(name, self._setter(self._ports(name))))(value)
+        (self._setters.get(name) or self._setters.setdefault(name, self.setter(name)))(value)
 
     __getitem__, __setitem__ = get, set
 
@@ -160,10 +181,10 @@ class Simulation:
     def _take_rows(self) -> None:
         self._rows.append(self._board.take(self._engine.layout.width))
 
-    def _ports(self, name: str) -> list[Port]:
+    def _names(self) -> Names:
         if not self._engine.members:
             raise RunError("The simulation is closed. Its `results()` remain.")
-        return self._engine.wiring.names.ports(name)
+        return self._engine.wiring.names
 
     def _getter(self, ports: list[Port]) -> Callable[[], Any]:
         member, variable = self._engine.members[ports[0].member], ports[0].variable

@@ -1,6 +1,7 @@
 """Translates the names of a system's own connectors into those of the variables behind them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,15 +35,7 @@ def top_outputs(system: System) -> list[str]:
 
 def with_connectors_resolved(system: System, names: Names) -> System:
     """The same system with each value, change, signal and column of a connector given to what the connector feeds."""
-
-    def onward(name: str) -> list[Connection]:
-        if name not in system.connectors:
-            return [Connection(name, name)]
-        connections = system.connectors[name].connections
-        if feeding := [each.source for each in connections if each.target == name]:
-            raise InputError(f"'{name}' cannot be set or driven: it gets its value from '{feeding[0]}'.")
-        return [_in_units(system, names, each) for each in connections]
-
+    onward = partial(ways_onward, system, names)
     resolved = replace(
         system,
         values={way.target: passed(way, value) for name, value in system.values.items() for way in onward(name)},
@@ -81,8 +74,22 @@ def with_connectors_resolved(system: System, names: Names) -> System:
     return resolved
 
 
-def _in_units(system: System, names: Names, way: Connection) -> Connection:
+def ways_onward(system: System, names: Names, name: str) -> list[Connection]:
+    """How a value given to a connector reaches each variable. A variable's name leads to that variable."""
+    if name not in system.connectors:
+        return [Connection(name, name)]
+    connections = system.connectors[name].connections
+    if feeding := [each.source for each in connections if each.target == name]:
+        raise InputError(f"'{name}' cannot be set or driven: it gets its value from '{feeding[0]}'.")
+    return [_fitted(system, names, each) for each in connections]
+
+
+def _fitted(system: System, names: Names, way: Connection) -> Connection:
+    """With the units converted, and with an enumeration's items mapped both by name and by number."""
     target = names.ports(way.target)[0].variable
+    twins: dict[int | str, int | str] = {number: name for name, number in target.items.items()}
+    twins.update(target.items.items())
+    way = replace(way, mapping=(*((twins[old], new) for old, new in way.mapping if old in twins), *way.mapping))
     if not way.convert_units:
         return way
     try:

@@ -112,7 +112,9 @@ def wire(system: System, interactive: bool = False) -> Wiring:
         names.setups[member] = choose_solver(names.setups[member], component, member in driven)
     record = [system.settings.record] if isinstance(system.settings.record, str) else system.settings.record
     readings = {
-        name: _readings(names, system, name) for name in record or top_outputs(system) if name in system.connectors
+        name: connector_readings(names, system, name)
+        for name in record or top_outputs(system)
+        if name in system.connectors
     }
     recorded = _recorded(names, record, {name: [link.target for link in each] for name, each in readings.items()})
     return Wiring(
@@ -124,7 +126,7 @@ def wire(system: System, interactive: bool = False) -> Wiring:
     )
 
 
-def _readings(names: Names, system: System, name: str) -> list[Link]:
+def connector_readings(names: Names, system: System, name: str) -> list[Link]:
     """Links whose targets bear the connector's name, but are read where their sources are."""
     connection = system.connectors[name].connections[0]
     is_input = connection.source == name

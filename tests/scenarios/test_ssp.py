@@ -250,6 +250,36 @@ def test_a_systems_own_connectors_can_be_set_driven_and_recorded(cli, tmp_path):
     with pytest.raises(InputError, match=r"gets its value from 'in\.b\.y'"):
         cosim.run(path, values={"z": 1})
 
+    with cosim.Simulation(path, step=1) as simulation:
+        simulation["x"] = 100
+        assert [simulation[name] for name in ("x", "in.y", "z", "a.y")] == pytest.approx([100, 20, 205, 0.6])
+        with pytest.raises(InputError, match="gets its value from"):
+            simulation["z"] = 1
+
+
+def with_enumerations(folder, connections, **connectors):
+    types = '<SimpleType name="T"><Enumeration><Item name="low" value="1"/><Item name="high" value="2"/></Enumeration>'
+    before = f'<CoSimulation modelIdentifier="m"/><TypeDefinitions>{types}</SimpleType></TypeDefinitions>'
+    variables = scalar("u", 1, 'causality="input"', '<Enumeration declaredType="T" start="1"/>')
+    variables += scalar("y", 2, 'causality="output"', '<Enumeration declaredType="T"/>')
+    fmu = described(folder / "e.fmu", variables, before=before).read_bytes()
+    root = system("root", [block("a", source="e.fmu")], connections, ports(**connectors))
+    return load_system(package(folder, document(root), {"e.fmu": fmu}))
+
+
+@pytest.mark.parametrize("value", ["low", 1, "1"])
+def test_a_connectors_mapping_applies_to_an_item_by_name_or_by_number(tmp_path, value):
+    loaded = with_enumerations(tmp_path, [wire("x", "a.u", mapping("Enumeration", {"low": "high"}))], x="input")
+    loaded.values["x"] = value
+    assert wiring_of(loaded).names.setups[0].values == {"u": [2]}
+
+
+@pytest.mark.parametrize("change", [mapping("Enumeration", {"low": "slow"}), linear(2)])
+def test_an_output_connector_that_cannot_be_recorded_does_not_stop_the_run(tmp_path, caplog, change):
+    loaded = with_enumerations(tmp_path, [wire("a.y", "z", change)], z="output")
+    assert [port.name for port in wiring_of(loaded).recorded] == ["a.y"]
+    assert "The connector 'z' cannot be used" in caplog.text
+
 
 HOPS = st.tuples(
     st.sampled_from([("m", 1), ("mm", 1e-3), ("km", 1e3)]), st.integers(-3, 3), st.integers(-3, 3), st.booleans()

@@ -118,6 +118,7 @@ def _add_connectors(system: System, structure: Structure) -> None:
                 source, index, hops = found
                 unit = _steps(source.name, source.unit, hops, False)[1]
                 connections = [_connection(_element_name(source, index), source, source.unit, hops, pin.name)]
+                _check_recordable(source, connections[0])
             else:
                 continue
         except InputError as error:  # the models can run without it
@@ -125,6 +126,14 @@ def _add_connectors(system: System, structure: Structure) -> None:
             continue
         if not structure.has_variable(pin.name):
             system.connectors[pin.name] = Connector(unit.name if unit else "", tuple(connections))
+
+
+def _check_recordable(source: Pin, connection: Connection) -> None:
+    """A connector is recorded in the type of the variable that feeds it."""
+    assert source.variable
+    is_scaled = not source.variable.is_real and (connection.gain, connection.offset) != (1, 0)
+    if is_scaled or any(isinstance(new, str) and new not in source.variable.items for _, new in connection.mapping):
+        raise InputError(f"Its values are of another type than those of '{source.name}', which can be recorded.")
 
 
 def _unit_downstream(hops: Sequence[_Hop]) -> Unit | None:
