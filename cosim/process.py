@@ -98,7 +98,9 @@ def usable_cores() -> int:
 def _search_path() -> list[str]:
     """Without the folder of the caller's script, whose files might shadow libraries, unless this package is there."""
     first, *others = sys.path
-    is_needed = sys.flags.safe_path or Path(first).resolve() == Path(__file__).resolve().parents[1]
+    script = getattr(sys.modules["__main__"], "__file__", __file__)
+    callers = {Path.cwd(), Path(script).resolve().parent} - {Path(__file__).resolve().parents[1]}
+    is_needed = sys.flags.safe_path or Path(first).resolve() not in callers
     return [str(Path(first).absolute())] * is_needed + list(filter(None, others))
 
 

@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 import cosim
 import pysurr
+from cosim.process import Process
 from tests.master.fmus import lag, scripted
 
 OUTPUT = {"y": ("Real", "output", 0.0)}
@@ -45,6 +47,13 @@ children[0].dismiss()
 print(*(child.alive for child in children))
 """
     assert python(code).splitlines() == ["True True False", "False True True"]
+
+
+def test_a_child_finds_what_the_caller_put_first_on_the_path(tmp_path, monkeypatch):
+    (tmp_path / "own_library.py").write_text("Text = str")
+    monkeypatch.syspath_prepend(tmp_path)
+    with closing(Process("own_library:Text", "found")) as child:
+        assert child.call("upper") == "FOUND"
 
 
 def test_the_first_run_says_that_it_is_compiling(tmp_path):
