@@ -214,14 +214,29 @@ def test_an_illegal_call_gets_an_error_and_a_message(wrapper, capfd, initialised
     driver.fmu.freeInstance()
 
 
-def test_it_steps_to_the_stop_time_give_or_take_rounding_but_no_further(wrapper, capfd):
+def started_until(stop, wrapper):
     driver = instance(LAG, wrapper)
     if wrapper == "fmi3":
-        driver.fmu.enterInitializationMode(stopTime=0.3)
+        driver.fmu.enterInitializationMode(stopTime=stop)
     else:
-        driver.fmu.setupExperiment(stopTime=0.3)
+        driver.fmu.setupExperiment(stopTime=stop)
         driver.fmu.enterInitializationMode()
     driver.fmu.exitInitializationMode()
+    return driver
+
+
+def test_a_longer_run_goes_on_from_the_last_state_of_a_shorter_one(wrapper):
+    short, longer, unbroken = (started_until(stop, wrapper) for stop in (0.3, 1, 1))
+    short.step_to(0.3)
+    longer.fmu.setFMUState(longer.fmu.deserializeFMUState(short.fmu.serializeFMUState(short.fmu.getFMUState())))
+    longer.time = 0.3
+    longer.step_to(1)
+    unbroken.step_to(1)
+    assert longer.get(names(LAG.outputs)) == pytest.approx(unbroken.get(names(LAG.outputs)))
+
+
+def test_it_steps_to_the_stop_time_give_or_take_rounding_but_no_further(wrapper, capfd):
+    driver = started_until(0.3, wrapper)
     driver.step_to(0.1 + 0.2)
     with pytest.raises(FMICallException):
         driver.step_to(0.4)

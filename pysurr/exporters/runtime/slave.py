@@ -41,6 +41,7 @@ class Slave(Fmi2Slave):
         self.state = State(self._start_values("input", "parameter"), self._start_values("start"))
         self.default_start = self.state.chosen_start
         self.outputs: list[float] | None = None
+        self.stop = math.inf  # not part of a saved state, which a longer run may start from
 
         self.stepper: Exact | Discrete | RungeKutta
         if layout["shortest_increment"]:
@@ -53,7 +54,7 @@ class Slave(Fmi2Slave):
         self._change_mode("fmi2SetupExperiment", ("instantiated",), "instantiated")
         if not math.isfinite(start_time):
             self._refuse("The start time is not a finite number.")
-        self.state.time, self.state.stop = start_time, math.inf if stop_time is None else stop_time
+        self.state.time, self.stop = start_time, math.inf if stop_time is None else stop_time
 
     def enter_initialization_mode(self) -> None:
         self._change_mode("fmi2EnterInitializationMode", ("instantiated",), "initializing")
@@ -74,7 +75,7 @@ class Slave(Fmi2Slave):
         slack = 0.01 * step_size + self.slack + 1e-7 * abs(state.time)
         if not abs(current_time - state.time) <= slack:
             self._refuse("The step does not begin where the last one ended.")
-        if current_time + step_size > state.stop + slack:
+        if current_time + step_size > self.stop + slack:
             self._refuse("The step passes the stop time that was announced.")
         if step_size:
             state.time = current_time + step_size

@@ -1,6 +1,5 @@
 """Advances a surrogate by a host's step of any length, by the same rules as the native shell."""
 
-import math
 from collections.abc import Callable
 from functools import lru_cache
 from operator import add
@@ -16,7 +15,7 @@ class State:
 
     def __init__(self, knowns: list[float], chosen_start: list[float]) -> None:
         self.mode = "instantiated"
-        self.time, self.stop = 0.0, math.inf
+        self.time = 0.0
         self.knowns = self.held = knowns
         self.chosen_start = self.x = self.anchor = chosen_start
         self.phase = self.anchor_phase = 0.0

@@ -27,6 +27,7 @@ static const struct {
 typedef struct {
     Stepper stepper;
     Host host;
+    double stop; /* not part of a saved state, which a longer run may start from */
     int exchanges_model;
 } Instance;
 
@@ -74,6 +75,14 @@ RARE static int unsupported(const Instance *instance, const char *function) {
     return refuse(instance, function, "", "this FMU does not have that capability.");
 }
 
+static int reset(Instance *instance) {
+    if (!instance) return REFUSED;
+    rewind_stepping(&instance->stepper);
+    instance->stop = HUGE_VAL;
+    MODE(instance) = INSTANTIATED;
+    return OK;
+}
+
 static Instance *instantiate(const Host *host, const char *function, const char *token, int exchanges_model) {
     const char *parts[] = {function, ": ", "there is not enough memory.", NULL};
     Instance *instance = NULL;
@@ -88,16 +97,8 @@ static Instance *instantiate(const Host *host, const char *function, const char 
     instance->exchanges_model = exchanges_model;
     instance->stepper.wide = has_wide_vectors();
     prepare_stepping(&instance->stepper);
-    rewind_stepping(&instance->stepper);
-    MODE(instance) = INSTANTIATED;
+    reset(instance);
     return instance;
-}
-
-static int reset(Instance *instance) {
-    if (!instance) return REFUSED;
-    rewind_stepping(&instance->stepper);
-    MODE(instance) = INSTANTIATED;
-    return OK;
 }
 
 static int change_mode(Instance *instance, const char *function, int from, int to) {
@@ -115,7 +116,7 @@ static int set_time(Instance *instance, const char *function, int modes, double 
 
 static int set_experiment(Instance *instance, const char *function, double start, int has_stop, double stop) {
     if (set_time(instance, function, INSTANTIATED, start)) return REFUSED;
-    instance->stepper.state.stop = has_stop ? stop : HUGE_VAL;
+    instance->stop = has_stop ? stop : HUGE_VAL;
     return OK;
 }
 
@@ -220,7 +221,7 @@ INLINE int do_step(Instance *instance, const char *function, double time, double
         return refuse(instance, function, "", "the step is negative, not finite or far too long.");
     if (!(fabs(time - values[TIME]) <= slack))
         return refuse(instance, function, "", "the step does not begin where the last one ended.");
-    if (time + h > instance->stepper.state.stop + slack)
+    if (time + h > instance->stop + slack)
         return refuse(instance, function, "", "the step passes the stop time that was announced.");
     if (h == 0) return OK;
     values[TIME] = time + h;

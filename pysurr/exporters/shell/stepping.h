@@ -40,7 +40,6 @@ typedef struct {
     double anchor[ROOM(STATES)]; /* the state at the last grid point or change of the knowns */
     double anchor_phase;
 #endif
-    double stop;
     int64_t mode;
 } State;
 
@@ -283,7 +282,6 @@ static inline void update_outputs(Stepper *stepper) { evaluate(stepper); }
 static void rewind_stepping(Stepper *stepper) {
     memset(&stepper->state, 0, sizeof stepper->state);
     copy(stepper->state.values, model_start_values, VARIABLES);
-    stepper->state.stop = HUGE_VAL;
     stepper->fresh = 0;
 #if EXACT
     stepper->state.usual_step = STEP;
