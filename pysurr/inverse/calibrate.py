@@ -88,19 +88,25 @@ def calibrate(
         report = report or Path(output).with_suffix(".html")
     files = destinations([output, report], source, model)
     box = _checked_box(model, parameters, values)
-    experiment = read_experiment(source, model, values, fitted=parameters)
-    experiment = glitches.without(experiment, spikes := glitches.spikes_of(experiment))
+    experiment = given = read_experiment(source, model, values, fitted=parameters)
     for port in experiment.smooth + experiment.held:
         if port.name in parameters:
             raise InputError(f"'{port.name}' is both a column of the log and to be fitted. Leave out one of the two.")
     if interpolation == "smooth" and not experiment.has_distinct_times:
         raise InputError("The log repeats a time, which is a jump, so its inputs cannot be smooth. Use 'linear'.")
 
-    with experiment.model() as batched, threadpool_limits(1):
-        problem = OutputError(batched, experiment, box, progress)
-        fit, *rivals = problem.solve(None if interpolation == "auto" else interpolation, seed)
+    spikes = glitches.spikes_of(given)
+    with given.model() as batched, threadpool_limits(1):
+        while True:
+            experiment = glitches.without(given, spikes)
+            problem = OutputError(batched, experiment, box, progress)
+            fit, *rivals = problem.solve(None if interpolation == "auto" else interpolation, seed)
+            place, outputs = fit.place[: len(parameters)], problem.outputs(fit)
+            # A spike that the model makes too, as in an impact, is real, and may be all that shows a parameter.
+            if len(fewer := glitches.unexplained(spikes, given.time, outputs)) == len(spikes):
+                break
+            spikes = fewer
         progress("Estimating the confidence intervals", None)
-        place, outputs = fit.place[: len(parameters)], problem.outputs(fit)
         widths = half_widths(problem, fit)[: len(parameters)]
     widths += np.max([np.abs(each.place[: len(parameters)] - place) for each in (fit, *rivals)], axis=0)
     errors = experiment.misfit(outputs)

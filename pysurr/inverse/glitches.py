@@ -17,8 +17,8 @@ _SUSPECT, _ABRUPT = 7.5, 3.0
 """A spike's roughness over the median around it, and over the roughness right beside it."""
 _STRAY, _CLEAR = 6.0, 4.0
 """In standard errors: a spike's height, and a pulse's trace."""
-_FINEST = 1e-5
-"""Of the signal's range."""
+_FINEST, _SMALLEST_CAUSE = 1e-5, 1e-3
+"""The least roughness that counts in a sensor and in a possible cause, as shares of the signal's range."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +29,22 @@ class Spike:
 
 
 def spikes_of(experiment: Experiment) -> list[Spike]:
-    """In the sensors, apart from those that a known input has too."""
+    """In the sensors, apart from those that a known input may have caused."""
     time, known = experiment.time, np.hstack([experiment.smooth_inputs, experiment.held_inputs])
     found = [
         Spike(sensor, *each) for sensor, column in enumerate(experiment.measured.T) for each in _spikes(time, column)
     ]
-    if not found:
-        return []
-    caused = {row + lag for column in known.T for rows, _ in _spikes(time, column, 0) for row in rows for lag in (0, 1)}
-    return [spike for spike in found if caused.isdisjoint(spike.rows)]
+    return unexplained(found, time, known)
+
+
+def unexplained(spikes: list[Spike], time: np.ndarray, causes: np.ndarray) -> list[Spike]:
+    """Those near which no column of `causes` changes abruptly."""
+    near = np.zeros(len(time), bool)
+    for column in causes.T if spikes else ():
+        if len(rows := _usable(time, column)):
+            _, suspects = _suspects(time[rows], column[rows], _SMALLEST_CAUSE * np.ptp(column[rows]))
+            near[rows[suspects[:, None] + np.arange(5)]] = True
+    return [spike for spike in spikes if not near[spike.rows].any()]
 
 
 def without(experiment: Experiment, spikes: list[Spike]) -> Experiment:
@@ -62,16 +69,28 @@ def notes(experiment: Experiment, dropped: Sequence[Spike], kept: Sequence[Spike
     return [text for text, spikes in zip(texts, (dropped, kept), strict=True) if spikes]
 
 
-def _spikes(time: np.ndarray, column: np.ndarray, flicker: float = 0.5) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The rows and heights of each. `flicker` is the least noise, in the smallest changes that the signal makes."""
+def _usable(time: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """The rows with a value and a time of their own; none if they are too few or all alike."""
     rows = np.flatnonzero(np.isfinite(column) & (np.diff(time, prepend=-np.inf) > 0))
-    time, values = time[rows], column[rows]
-    if len(rows) < _DEGREE + 7 or not (changes := np.abs(np.diff(values))).any():
-        return []
-    quietest = max(flicker * changes[changes > 0].min(), _FINEST * np.ptp(np.quantile(values, [0.05, 0.95])), 1e-300)
+    return rows if len(rows) >= _DEGREE + 7 and np.ptp(column[rows]) else rows[:0]
+
+
+def _suspects(time: np.ndarray, values: np.ndarray, quietest: float) -> tuple[np.ndarray, np.ndarray]:
+    """The roughness of each five samples in a row, and where it stands out."""
     roughness = _roughness(time, values)
     usual = np.maximum(median_filter(roughness, 8 * _REACH + 1, mode="mirror"), quietest)
-    suspects = np.flatnonzero(roughness > _SUSPECT * usual)
+    return roughness, np.flatnonzero(roughness > _SUSPECT * usual)
+
+
+def _spikes(time: np.ndarray, column: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows and heights of each."""
+    if not len(rows := _usable(time, column)):
+        return []
+    time, values = time[rows], column[rows]
+    changes = np.abs(np.diff(values))
+    # A coarse converter flickers by its smallest change.
+    quietest = max(changes[changes > 0].min() / 2, _FINEST * np.ptp(np.quantile(values, [0.05, 0.95])), 1e-300)
+    roughness, suspects = _suspects(time, values, quietest)
     found, judged = [], np.zeros(len(rows), bool)
     for suspect in suspects[np.argsort(-roughness[suspects])]:
         if judged[suspect]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import cosim
 from cosim import InputError, RunError, Table
@@ -57,6 +58,30 @@ def test_a_glitch_does_not_move_a_calibration():
     log = lag_log(500.0 * (np.arange(200) == 77))
     result = calibrate(log, model=lag_model(), parameters={"k": (0, 5)}, values={"tau": 0.7})
     assert result.values["k"] == pytest.approx(2, rel=1e-4)
+
+
+@needs_modelica
+def test_a_brief_response_to_a_step_of_an_input_is_no_glitch():
+    model = built(
+        "model Inrush input Real u; parameter Real g = 1; Real v(start = 0, fixed = true); output Real i = g*(u - v);"
+        "equation der(v) = 50*(u - v); end Inrush;"
+    )
+    u = 1.0 * (np.arange(200) // 50 % 2)
+    log = Table(TIME, {"u": u, "i": 3 * lfilter([1, -1], [1, -np.exp(-5)], u) + 0.01 * NOISE[0]})
+    result = calibrate(log, model=model, parameters={"g": (1, 10)}, interpolation="hold")
+    assert result.values["g"] == pytest.approx(3, rel=0.01) and result.notes == []
+
+
+@needs_modelica
+def test_spikes_that_the_model_makes_too_are_no_glitches():
+    model = built(
+        "model Cam parameter Real k = 1; Real x(start = 0, fixed = true); output Real f = k*max(0, sin(x) - 0.995);"
+        "equation der(x) = 1; end Cam;"
+    )
+    log = Table(TIME, {"f": 700 * np.maximum(0, np.sin(TIME) - 0.995) + 0.01 * NOISE[0] + 5 * (np.arange(200) == 50)})
+    result = calibrate(log, model=model, parameters={"k": (100, 1000)})
+    assert result.values["k"] == pytest.approx(700, rel=0.01)
+    assert result.notes == ["Left out as glitches of a sensor: f at t = 5 s."]
 
 
 def test_the_band_of_a_very_short_log_allows_for_not_knowing_the_noise():
