@@ -7,7 +7,7 @@ import numpy as np
 from lxml import etree
 from lxml.builder import ElementMaker
 
-from cosim.signals.table import Table
+from cosim import Table
 from pysurr.studies._machines import Study
 
 _SVG = "http://www.w3.org/2000/svg"

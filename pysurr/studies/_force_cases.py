@@ -8,7 +8,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 from scipy.interpolate import make_smoothing_spline
 
-from cosim.signals.table import Table
+from cosim import Table
 
 TIME = np.linspace(0, 50, 500)
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from cosim.files import Scratch
 from cosim.progress import Progress
-from pysurr.exporters.export import export
-from pysurr.fitting.fit import Fit, fit
-from pysurr.modelica.build import build
-from pysurr.studies.demo import Outcome, labelled, write_text
+from pysurr import build, export, fit
+from pysurr.fitting.fit import Fit
+from pysurr.studies._folder import write_text
+from pysurr.studies.demo import Outcome, labelled
 from pysurr.validation import pictures, summary
 from pysurr.validation.report import page
 

@@ -7,23 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from cosim import System, Table, load_system, run, write_table
 from cosim.files import Scratch
 from cosim.fmu.description import Unit
-from cosim.master.run import run
 from cosim.progress import Progress
-from cosim.signals.table import Table
-from cosim.signals.write import write_table
-from cosim.system.load import load_system
-from cosim.system.system import Component, System
-from pysurr.exporters.export import export
-from pysurr.fitting.fit import Fit, fit
-from pysurr.fitting.hydraulic.compose import Machine, compose, output_name
+from cosim.system.system import Component
+from pysurr import build, compose, export, fit
+from pysurr.fitting.fit import Fit
+from pysurr.fitting.hydraulic.compose import Machine, output_name
 from pysurr.fitting.hydraulic.flat import FlatModel
-from pysurr.modelica.build import build
 from pysurr.runs import Run
 from pysurr.studies import _animation, _machines, _solvers
+from pysurr.studies._folder import examples, lay_out, write_text
 from pysurr.studies._machines import FRICTIONLESS, PAYLOAD, STEP, Study
-from pysurr.studies.demo import Outcome, examples, labelled, lay_out, write_text
+from pysurr.studies.demo import Outcome, labelled
 from pysurr.surrogates.definition import Port, Surrogate, names
 from pysurr.surrogates.simulate import simulate
 from pysurr.validation import pictures

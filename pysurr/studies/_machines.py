@@ -6,9 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cosim.errors import RunError
-from cosim.master.run import RunFailed, run
-from cosim.signals.table import Table
+from cosim import RunError, RunFailed, Table, run
 from pysurr.validation.metrics import nrmse
 
 STEP = 1e-3

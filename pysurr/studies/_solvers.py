@@ -12,12 +12,9 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 
-from cosim.errors import RunError
+from cosim import RunError, RunFailed, Table, describe, run
 from cosim.files import Scratch
-from cosim.fmu.describe import describe
-from cosim.master.run import RunFailed, run
 from cosim.progress import Progress
-from cosim.signals.table import Table
 from pysurr.conformance.child import run_child
 from pysurr.conformance.pyfmi import pyfmi_python
 from pysurr.studies._machines import FRICTIONLESS, STEP, Study, errors

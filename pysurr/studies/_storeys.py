@@ -7,16 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cosim import Column, System, Table, read_table, rig, run
 from cosim.files import PathLike
-from cosim.hil.rig import rig
-from cosim.master.run import run
-from cosim.signals.read import read_table
-from cosim.signals.table import Table
-from cosim.system.signals import Column
-from cosim.system.system import System
-from pysurr.hil.adapter import adapter
-from pysurr.hil.tracking import track
-from pysurr.modelica.build import build
+from pysurr import adapter, build, track
 
 STEP = 1 / 4096
 CASES = {1: (1000.0, 0.05), 2: (1100.0, 0.04), 3: (1300.0, 0.03), 4: (1000.0, 0.03)}

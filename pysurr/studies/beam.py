@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from cosim import Table, write_table
 from cosim.progress import Progress
-from cosim.signals.table import Table
-from cosim.signals.write import write_table
 from pysurr.studies import _hybrid
-from pysurr.studies.demo import Outcome, examples, lay_out
+from pysurr.studies._folder import examples, lay_out
+from pysurr.studies.demo import Outcome
 
 PAPER = _hybrid.Paper(
     mse={

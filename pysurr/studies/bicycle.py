@@ -4,7 +4,8 @@ from pathlib import Path
 
 from cosim.progress import Progress
 from pysurr.studies import _hybrid
-from pysurr.studies.demo import Outcome, examples, lay_out
+from pysurr.studies._folder import examples, lay_out
+from pysurr.studies.demo import Outcome
 
 PAPER = _hybrid.Paper(
     mse={

@@ -5,16 +5,14 @@ names begin with an underscore are what studies share.
 """
 
 import pkgutil
-from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
 
 from cosim.errors import InputError, unknown_name
-from cosim.files import PathLike, replacing, writable
+from cosim.files import PathLike, writable
 from cosim.progress import Progress, silent
-from pysurr.bundled_files import bundled
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,26 +52,6 @@ def demo(
     writable(folder / f"{study}_report.html")
     outcome: Outcome = conduct(folder, seed, progress, **options)
     return outcome
-
-
-def examples(study: str) -> dict[str, str]:
-    """The text of its recipes and scenarios, by file name."""
-    return {path.name: path.read_text(encoding="utf-8") for path in (bundled("examples") / study).glob("*.toml")}
-
-
-def lay_out(files: Mapping[str, str], folder: Path) -> None:
-    """Puts the files in the folder, unless that would undo someone's edits."""
-    for name, text in files.items():
-        if (path := folder / name).exists() and path.read_bytes() != text.encode():
-            raise InputError(f"{path} differs from the demo's own. Move it away, or choose another folder with -o.")
-    for name, text in files.items():
-        write_text(text, folder / name)
-
-
-def write_text(text: str, path: Path) -> Path:
-    with replacing(path) as draft:
-        draft.write_bytes(text.encode())
-    return path
 
 
 def labelled(label: str, progress: Progress) -> Progress:

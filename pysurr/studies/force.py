@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from cosim import Table, write_table
 from cosim.progress import Progress
-from cosim.signals.table import Table
-from cosim.signals.write import write_table
-from pysurr.inverse.recover import recover
+from pysurr import build, recover
 from pysurr.inverse.report import force_picture
-from pysurr.modelica.build import build
+from pysurr.studies._folder import write_text
 from pysurr.studies._force_cases import CASES, TIME, measured
-from pysurr.studies.demo import Outcome, write_text
+from pysurr.studies.demo import Outcome
 from pysurr.surrogates.definition import Port
 from pysurr.validation.report import page
 from pysurr.validation.summary import aligned, number

@@ -7,23 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 
+from cosim import Table, load_system, rig, run, write_table
 from cosim.files import PathLike
-from cosim.hil.rig import rig
-from cosim.master.run import run
 from cosim.master.timing import PacedTable
 from cosim.progress import Progress
-from cosim.signals.table import Table
-from cosim.signals.write import write_table
-from cosim.system.load import load_system
 from cosim.system.system import Component
-from pysurr.exporters.export import export
-from pysurr.fitting.fit import fit
-from pysurr.hil.adapter import adapter
-from pysurr.hil.compensator import compensator
-from pysurr.hil.replay import replay
+from pysurr import adapter, compensator, export, fit, replay
 from pysurr.hil.tracking import MEANINGS
 from pysurr.studies import _hybrid, _storeys
-from pysurr.studies.demo import Outcome, examples, lay_out, write_text
+from pysurr.studies._folder import examples, lay_out, write_text
+from pysurr.studies.demo import Outcome
 from pysurr.validation import pictures
 from pysurr.validation.metrics import nrmse
 from pysurr.validation.report import page
