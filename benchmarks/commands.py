@@ -13,6 +13,7 @@ import contextlib
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).absolute().parents[1]))
@@ -39,8 +40,8 @@ def main():
             try:
                 for job in CASES[name]():
                     print(report(job), flush=True)
-            except (RuntimeError, ValueError, OSError) as error:  # the other cases are still worth their minutes
-                print(error, file=sys.stderr)
+            except Exception:  # the other cases are still worth their minutes
+                traceback.print_exc()
                 failures.append(name)
         print(f"\n<!-- measured in {time.perf_counter() - began:.0f} s -->\n", flush=True)
     if failures:

@@ -1,5 +1,6 @@
 """The commands that learn from FMUs and logs."""
 
+import random
 import subprocess
 import venv
 from functools import cache, partial
@@ -14,6 +15,8 @@ from timed.measuring import Job, Peer, nrmse
 
 PEERS = "sippy_unipi==1.0.1", "nfoursid==1.0.2", "sysidentpy==0.9.0"
 ORDER = 4
+LINEAR_TERMS, CUBIC_TERMS = {"lags": 10, "degree": 1, "terms": 30}, {"lags": 6, "degree": 3, "terms": 40}
+"""For SysIdentPy. With no more lags than the order, noise on the output biases its least squares."""
 
 
 @cache
@@ -27,13 +30,14 @@ def _peer_python():
 
 
 def _write_log(table, path):
-    cosim.write_table(cosim.Table(table.time, {**table.columns, "y": noisy(table["y"])}), path)
+    """Other last digits each time, so that the surrogate is compiled anew."""
+    y = noisy(table["y"]) * (1 + 1e-9 * random.random())
+    cosim.write_table(cosim.Table(table.time, {**table.columns, "y": y}), path)
 
 
 def _log_job(label, rows, saturating, peers, **options):
-    _write_log(plant_log(rows, 0, saturating), "log.csv")
     cosim.write_table(test := plant_log(2000, 1, saturating), "test.csv")
-    files, inputs = {"log": "log.csv", "test": "test.csv", "order": ORDER}, {name: test[name] for name in "ab"}
+    files, inputs = {"log": "log.csv", "test": "test.csv"}, {name: test[name] for name in "ab"}
     settled = nrmse(test["y"][200:])
     return Job(
         f"{label}, {rows:,} rows",
@@ -41,6 +45,7 @@ def _log_job(label, rows, saturating, peers, **options):
         ["log.csv"],
         {"outputs": ["y"], "output": "fast.fmu", **options},
         [Peer(name, name.lower(), files | more, _peer_python()) for name, more in peers.items()],
+        renew=partial(_write_log, plant_log(rows, 0, saturating), "log.csv"),
         error=lambda found: settled(found[200:]),
         answer=lambda _: cosim.run("fast.fmu", input=cosim.Table(test.time, inputs))["y"],
     )
@@ -48,21 +53,22 @@ def _log_job(label, rows, saturating, peers, **options):
 
 def fit():
     """Logs of a fourth-order plant with 1 % noise; the error is the NRMSE of a free run on a new, clean record. The
-    peers are told the order and return a model. pysurr finds the order, and writes and tests an FMU and a report."""
-    linear = {"SIPPY": {}, "nfoursid": {}, "SysIdentPy": {"degree": 1, "terms": 3 * ORDER}}
+    peers are told the order, or lags that suit them, and return a model. pysurr finds the order, and writes and tests
+    an FMU and a report."""
+    linear = {"SIPPY": {"order": ORDER}, "nfoursid": {"order": ORDER}, "SysIdentPy": LINEAR_TERMS}
     for rows in (2_000, 20_000):
         yield _log_job("Linear log, `--family linear`", rows, False, linear, family="linear")
         yield Job(f"`score`, {rows:,} rows", "score", ["fast.fmu", "log.csv"])
     yield _log_job("Linear log, no family given", 2_000, False, {})
     for rows in (2_000, 20_000):
-        yield _log_job("Nonlinear log", rows, True, {"SysIdentPy": {"degree": 3, "terms": 30}}, budget=15, tolerance=2)
+        yield _log_job("Nonlinear log", rows, True, {"SysIdentPy": CUBIC_TERMS}, budget=15, tolerance=2)
     for masses in (1, 10):
         fmu = chain_fmu(masses, hardening=0, push=0)
         yield Job(
             f"Linear FMU, {2 * masses} states",
             "fit",
             [fmu],
-            {"inputs": {"f": (-10, 10)}, "budget": 30, "output": "fast.fmu"},
+            {"inputs": {"f": (-10, 10)}, "budget": 20, "output": "fast.fmu"},
             renew=partial(disguise, fmu),
             error=float,
             answer=lambda result: result.scores.nrmse,
@@ -93,7 +99,7 @@ def recover():
 
 def calibrate():
     """Stiffness and damping of that chain. The peer is SciPy's `least_squares` around FMPy, from the middle of the
-    ranges. The error is the larger of the two parameters'."""
+    ranges. pysurr searches the whole ranges, and writes a report. The error is the larger of the two parameters'."""
     fmu, ranges = chain_fmu(2, push=0), {"k": (200, 800), "c": (0.5, 5)}
     for rows in (500, 5_000):
         times, tip = _chain_log(rows)

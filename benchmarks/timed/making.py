@@ -32,7 +32,7 @@ def build():
     whole = {"program": conda.environment("Whole", [omc.PACKAGE]) / "bin" / "omc", "version": omc.find().version}
     for masses in (10, 100):
         model, options = chain_model(masses), {"output": "chain.fmu"}
-        peers = [Peer("omc", "omc", {"model": model, **whole}, patience=120)]
+        peers = [Peer("omc", "omc", {"model": model, **whole}, patience=60)]
         yield Job(
             f"Edited, {masses} masses",
             "build",
@@ -103,4 +103,4 @@ def compose():
     yield Job("Crane", "compose", ["crane"], {"laws": laws, "output": "crane.fmu"}, renew=renew)
 
 
-CASES = first_use, build, export, check, compose
+CASES = build, export, check, compose, first_use

@@ -21,6 +21,8 @@ import psutil
 import pysurr
 
 MOST_REPEATS, ENOUGH_SECONDS = 5, 1.0
+LONG_SECONDS = 8.0
+"""A first call that takes longer is not repeated, though it includes imports and compiling."""
 SAMPLING_SECONDS = 0.02
 HEADER = (
     "| Job | Tool | Command, s | Call, s | Peak, MB | Error, % | Our lead: command | Our lead: call |\n"
@@ -154,18 +156,20 @@ def _ours(job):
             figures.command, figures.megabytes = _process(["env", f"PYSURR_CACHE={cache}", *job.command()], True)
         return figures
     if job.function in pysurr.__all__:
-        function = getattr(pysurr, job.function)
-        if (
-            kind := (job.function, job.label.partition(",")[0])
-        ) not in _warm:  # imports, and compiles what a first use compiles
-            _warm.add(kind)
-            job.renew()
-            function(*job.arguments, **job.options)
-        for _ in _repeats():
+        function, kind = getattr(pysurr, job.function), (job.function, job.label.partition(",")[0])
+
+        def call():
             job.renew()
             began = _now()
             result = function(*job.arguments, **job.options)
             figures.call = min(figures.call, _now() - began)
+            return result
+
+        if kind not in _warm:
+            _warm.add(kind)
+            result = call()
+        for _ in () if LONG_SECONDS < figures.call < math.inf else _repeats():
+            result = call()
         figures.answer = job.answer(result)
     _time_command(job.command(), figures, job.renew)
     return figures
@@ -210,6 +214,10 @@ def report(job):
             theirs = _theirs(peer)
         except TimeoutError:
             rows.append(f"| | {peer.name} | over {peer.patience} | | | | | |")
+            continue
+        except RuntimeError as error:
+            print(error, file=sys.stderr)
+            rows.append(f"| | {peer.name} | failed | | | | | |")
             continue
         rows.append(row("", peer.name, theirs, [_lead(ours.command, theirs.command), _lead(ours.call, theirs.call)]))
     return "\n".join(rows)

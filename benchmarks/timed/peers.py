@@ -89,8 +89,11 @@ def fmpy_calibrate(fmu, log, parameters):
 
     yield
     table, folder = read_csv(log), extract(fmu, Path("unpacked").absolute())
+    # FMPy holds an input over each step, so it gets the value at the step's middle. Its Model Exchange solver runs
+    # ahead on stale inputs, which makes the misfit too rough for least squares.
+    table["f"][:-1] = (table["f"][:-1] + table["f"][1:]) / 2
     options = {"model_description": read_model_description(folder), "validate": False, "input": table[["time", "f"]]}
-    options |= {"stop_time": table["time"][-1], "output_interval": table["time"][1], "fmi_type": "ModelExchange"}
+    options |= {"stop_time": table["time"][-1], "output_interval": table["time"][1], "fmi_type": "CoSimulation"}
 
     def misfit(values):
         result = simulate_fmu(folder, start_values=dict(zip(parameters, values, strict=True)), **options)
@@ -151,21 +154,21 @@ def nfoursid(log, test, order):
     yield _free_run(model.a, model.b, model.c, model.d, test)
 
 
-def sysidentpy(log, test, order, degree, terms):
+def sysidentpy(log, test, lags, degree, terms):
     from sysidentpy.basis_function import Polynomial
     from sysidentpy.model_structure_selection import FROLS
     from sysidentpy.parameter_estimation import LeastSquares
 
     yield
     inputs, output = _log(log)
-    lags = {"ylag": order, "xlag": [list(range(1, order + 1))] * inputs.shape[1]}
+    delays = {"ylag": lags, "xlag": [list(range(1, lags + 1))] * inputs.shape[1]}
     model = FROLS(
-        order_selection=False, n_terms=terms, estimator=LeastSquares(), basis_function=Polynomial(degree), **lags
+        order_selection=False, n_terms=terms, estimator=LeastSquares(), basis_function=Polynomial(degree), **delays
     )
     model.fit(X=inputs, y=output)
     yield
     inputs, output = _log(test)
-    yield model.predict(X=inputs, y=output[:order])
+    yield model.predict(X=inputs, y=output[:lags])
 
 
 def _now():

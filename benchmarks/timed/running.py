@@ -108,15 +108,16 @@ def coupling():
 
 
 def sweep():
-    """Runs of 1,000 steps on all cores, each stored in a file. FMPy has a pool of processes that reuse instances."""
+    """Runs of 1,000 steps on all cores, each stored in a file. FMPy has a pool of processes that reuse instances,
+    and runs both FMUs in co-simulation, which is its quicker way."""
     models = {
-        "First-order FMU": (lag_fmu(), "u", (0, 1), "CoSimulation", (100, 1000)),
-        "Chain of ten masses": (chain_fmu(10), "k", (200, 800), "ModelExchange", (20, 200)),
+        "First-order FMU": (lag_fmu(), "u", (0, 1), (100, 1000)),
+        "Chain of ten masses": (chain_fmu(10), "k", (200, 800), (20, 200)),
     }
-    for label, (fmu, name, (low, high), kind, counts) in models.items():
+    for label, (fmu, name, (low, high), counts) in models.items():
         for samples in counts:
             theirs = {"fmu": fmu, "name": name, "low": low, "high": high, "samples": samples, "workers": usable_cores()}
-            theirs |= {"fmi_type": kind, "stop_time": 10, "output_interval": STEP, "relative_tolerance": 1e-6}
+            theirs |= {"fmi_type": "CoSimulation", "stop_time": 10, "output_interval": STEP, "relative_tolerance": 1e-6}
             yield Job(
                 f"{label}, {samples:,} runs",
                 "sweep",
