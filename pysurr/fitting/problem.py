@@ -15,6 +15,9 @@ import numpy as np
 from pysurr.runs import Run
 from pysurr.surrogates.definition import Surrogate
 
+SUMS_HEAD_START = 1.5
+"""By this factor a surrogate with exact integrators may be worse on the data, since it holds beyond them."""
+
 
 @dataclass(frozen=True, eq=False)
 class Scale:
@@ -62,6 +65,10 @@ class Problem:
     """Whether the runs were kept within limits of the outputs, so that no integrator needs to go beyond them."""
     joined: Sequence[Run] = ()
     """Of logs: the training and validation rows in unbroken runs, for a last refit where rows are scarce."""
+
+    def integrating(self, changes: np.ndarray) -> np.ndarray:
+        """Which modes, given by the share that they change in a step, integrate with no limit in sight."""
+        return (np.abs(changes) * max(map(len, self.training)) < 0.3) & (changes.imag == 0) & (not self.limited)
 
     @cached_property
     def input_scale(self) -> Scale:

@@ -11,12 +11,12 @@ import numpy as np
 
 from cosim.errors import RunError
 from cosim.progress import Progress
-from pysurr.fitting.problem import Job, LinearFit
+from pysurr.fitting.problem import SUMS_HEAD_START, Job, LinearFit
 from pysurr.fitting.recipe import Recipe
 from pysurr.fitting.subjects import Subject
 from pysurr.surrogates.definition import Surrogate
 from pysurr.validation.free_run import free_run, worst_nrmse
-from pysurr.validation.metrics import is_white
+from pysurr.validation.metrics import depends_on, is_white
 
 _GOOD_ENOUGH = 0.01
 """An NRMSE in percent at which a larger family is not worth its time, unless the user asks for less."""
@@ -75,6 +75,7 @@ class Search:
         self.score = cache(self._score)
         self.target = recipe.tolerance and _MARGIN * recipe.tolerance
         self.candidates: list[Candidate] = []
+        self.integrates = False
         # Exporting, testing and reporting come out of the same budget.
         self.end = max(1 - (10 + 0.03 * budget.seconds) / budget.seconds, 0.6)
 
@@ -114,6 +115,15 @@ class Search:
             raise RunError(
                 f"The {self.recipe.family} family found no surrogate. Raise --budget, or leave out --family."
             )
+        summing = [each for each in allowed if each.surrogate.settings.get("sums")]
+        bearable = max(SUMS_HEAD_START * min(each.error for each in allowed), self.target or _GOOD_ENOUGH)
+        if any(each.error <= bearable for each in summing):
+            return self._smallest_first(summing) + [
+                each for each in self._smallest_first(allowed) if each not in summing
+            ]
+        return self._smallest_first(allowed)
+
+    def _smallest_first(self, allowed: list[Candidate]) -> list[Candidate]:
         lowest = min(each.error for each in allowed)
         good = max(_NEARLY_EQUAL * lowest, self.target or 0)
         if not self.subject.problem.known_start and not lowest <= (self.target or 0):
@@ -121,19 +131,22 @@ class Search:
             good = max(good, polynomial) if polynomial <= _NEURAL_HANDICAP * lowest else good
         return sorted(allowed, key=lambda each: (each.weights if each.error <= good else np.inf, each.error))
 
+    def _best_so_far(self) -> Candidate:
+        """A polynomial clips its state, so it does not end the search for a plant that integrates without limit."""
+        fitting = (each for each in self.candidates if each.family != "polynomial" or not self.integrates)
+        return min(fitting, key=lambda each: each.error)
+
     def _done(self) -> bool:
-        return min(each.error for each in self.candidates) <= (self.target or _GOOD_ENOUGH)
+        return self._best_so_far().error <= (self.target or _GOOD_ENOUGH)
 
     def _only_noise_is_left(self) -> bool:
-        problem, best = self.subject.problem, min(self.candidates, key=lambda each: each.error)
+        problem, surrogate = self.subject.problem, self._best_so_far().surrogate
         if problem.known_start:
             return False
-        runs = [
-            run.part(0, max(_NOISE_TEST_ROWS // len(problem.training), 10 * problem.warm_up))
-            for run in problem.training
-        ]
-        errors = [free_run(best.surrogate, run, problem.step, problem.warm_up) - run.outputs for run in runs]
-        return is_white(np.concatenate([each[problem.warm_up :] for each in errors]))
+        first = problem.warm_up
+        runs = [run.part(0, max(_NOISE_TEST_ROWS // len(problem.training), 10 * first)) for run in problem.training]
+        errors = np.concatenate([(free_run(surrogate, run, problem.step, first) - run.outputs)[first:] for run in runs])
+        return is_white(errors) and not depends_on(errors, np.concatenate([run.inputs[first:] for run in runs]))
 
     def _score(self, surrogate: Surrogate) -> float:
         problem = self.subject.problem
@@ -152,6 +165,7 @@ class Search:
         # However long the sampling took, it is wasted unless this cheap fit gets to its end.
         end = max(end, (self.budget.spent + _LEAST_LINEAR_SECONDS) / self.budget.seconds)
         linear = identify(self.subject.problem, target, self.budget.until(end))
+        self.integrates = bool(self.subject.problem.integrating(np.linalg.eigvals(linear.core.a) - 1).any())
         self.candidates = [Candidate(linear.surrogate, "linear", 1, self.score(linear.surrogate), self.budget.spent)]
         return linear
 

@@ -28,7 +28,6 @@ from pysurr.validation.metrics import span
 InTime = Callable[[], bool]
 _LONGEST_LOG_RUN = 10_000
 _MOST_SAMPLED_ROWS = 8_000_000
-_UNSETTLED = "time ran out before the FMU was seen to settle, so the runs may be too short (give --duration)"
 
 
 class Subject(Protocol):
@@ -104,7 +103,7 @@ class Simulated:
             )
 
         timing = probe.find_timing(plant, self.campaign, recipe.step, recipe.duration, wanted.bandwidth, seconds_left)
-        self.doubts: tuple[str, ...] = (_UNSETTLED,) if timing.cut_short else ()
+        self.doubts = timing.doubts
         self._sample(timing, in_time)
 
     def _sample(self, timing: probe.Timing, in_time: InTime) -> None:

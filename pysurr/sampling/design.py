@@ -83,10 +83,14 @@ class Sampler:
         return list(filter(None, self._runs(wanted, "Adding runs where the surrogate is worst", 0, in_time)))
 
     def longer(self) -> list[Run]:
-        """A test run of three times the usual length, unless it fails."""
+        """A test run of three times the usual length, or as much of it as there is before it fails."""
         parts = [self._experiment("test") for _ in range(3)]
         wanted = replace(parts[0], inputs=np.concatenate([part.inputs for part in parts]))
-        return list(filter(None, self._runs([wanted], "Simulating a longer run", 1, lambda: True)))
+        (result,) = self.campaign.results(self.plant, [wanted], "Simulating a longer run")
+        if result.failure and result.run and len(result.run) > self.timing.rows:
+            self.failures.append(result.failure)
+            result = replace(result, failure=None)
+        return list(filter(None, [self._usable(result)]))
 
     def shaken(self, alone: Plant, runs: Sequence[Run]) -> list[Run]:
         """Replays the starts of closed-loop runs in open loop, with each input disturbed on its own."""

@@ -17,8 +17,9 @@ MAX_ROWS = 2_000_000
 _PROBE_ROWS = 500
 _WIDENINGS, _CLOSINGS = 6, 3
 _MOST_CHOSEN_ROWS = 12_000
-_MOST_ROWS_AT_ITS_OWN_STEP = 50_000
+_MOST_ROWS_AT_A_FINE_STEP = 50_000
 _OVERFLOWING = 1e100
+_UNSETTLED = "time ran out before the FMU was seen to settle, so the runs may be too short (give --duration)"
 _ACTIVITY = "Probing the FMU"
 
 
@@ -28,8 +29,8 @@ class Timing:
     rows: int
     bandwidth: float
     """The highest frequency of the smooth signals, in Hz."""
-    cut_short: bool = False
-    """The length is a guess, since there was no time to see the response settle."""
+    doubts: tuple[str, ...] = ()
+    """What such runs may fail to show."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class _Look:
     """The time in which the fastest output would cross its range at its steepest."""
     slowest_settled: float = 0.0
     """The longest settling time among the responses that do settle."""
+    jumps: bool = False
+    """Whether an output covers much of its range within the first step."""
+    creeps: bool = False
+    """Whether an output ends on a steady slope, however faint: the beginning of a much slower response."""
 
     @property
     def resolved(self) -> bool:
@@ -67,6 +72,11 @@ def _settling_rows(signals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     away = np.abs(signals - signals[-1]) > 0.03 * sizes
     rows = (away * np.arange(1, len(signals) + 1)[:, None]).max(axis=0)
     return np.where(rows < 0.6 * len(signals), rows, np.inf)
+
+
+def _creeps(signals: np.ndarray, sizes: np.ndarray) -> bool:
+    earlier, later = np.diff([part.mean(axis=0) for part in np.array_split(signals, 5)[2:]], axis=0)
+    return bool(((np.abs(later) > 1e-4 * sizes) & (np.abs(later - earlier) < 0.3 * np.abs(earlier))).any())
 
 
 def _step_responses(plant: Plant, campaign: Campaign, window: float, step: float) -> list[Result]:
@@ -93,7 +103,8 @@ def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look
         return None
     largest = np.max([np.ptp(outputs, axis=0) for outputs in runs], axis=0)
     level = np.max([np.abs(response).max(axis=0) for response in responses], axis=0)
-    settlings, slope_settling, rise = [0.0], 0.0, math.inf
+    jumps = any((np.abs(each[2] - each[1]) > 0.3 * largest + 1e-9 * level).any() for each in runs if len(each) > 2)
+    settlings, slope_settling, rise, creeps = [0.0], 0.0, math.inf, False
     for response in responses:
         moving = np.ptp(response, axis=0) > np.maximum(0.01 * largest, 1e-9 * level)
         if moving.any():
@@ -102,10 +113,11 @@ def _look(plant: Plant, campaign: Campaign, window: float, step: float) -> _Look
             settlings += _settling_rows(signals, sizes).tolist()
             slope_settling = max(slope_settling, float(_settling_rows(slopes, steepest).max()))
             rise = min(rise, float((sizes / steepest).min()))
+            creeps |= _creeps(signals, sizes)
     if rise == math.inf:
         return _Look(step, window, 0, 0, step) if (largest > 1e-9 * level).any() else None
-    slowest_settled = max(filter(math.isfinite, settlings))
-    return _Look(step, window, max(settlings) * step, slope_settling * step, rise * step, slowest_settled * step)
+    settling, slowest_settled = max(settlings) * step, max(filter(math.isfinite, settlings)) * step
+    return _Look(step, window, settling, slope_settling * step, rise * step, slowest_settled, jumps, creeps)
 
 
 def _fixed_step(description: Description) -> float | None:
@@ -132,7 +144,8 @@ def _looks(
 
     looks: list[_Look] = []
     took, cut_short = math.inf, False
-    for window in first * 8.0 ** np.arange(_WIDENINGS + 1):
+    windows = first * 8.0 ** np.arange(_WIDENINGS + 1)
+    for window in windows:
         left = seconds_left()
         seen = look(window)
         if seen is None and looks:
@@ -140,16 +153,16 @@ def _looks(
         looks += [seen] if seen else []
         rings = seen and not seen.resolved and seen.slope_settling == math.inf
         growth, took = min(max((left - seconds_left()) / max(took, 0.1), 1), 8), left - seconds_left()
-        if (seen and seen.settling < math.inf) or rings:
+        if (seen and seen.settling < math.inf and not seen.creeps) or rings:
             break
         # However short of time, one wider look is taken: the first may have been slow only in starting up.
-        if cut_short := window > first and growth * took > seconds_left():
+        if cut_short := first < window < windows[-1] and growth * took > seconds_left():
             break
     for _ in range(_CLOSINGS):
         if not looks or looks[0].resolved or seconds_left() < 0 or not (closer := look(looks[0].window / 20)):
             break
         looks.insert(0, closer)
-    return looks, bool(cut_short)
+    return looks, bool(cut_short and (not looks or looks[-1].settling == math.inf))
 
 
 def _scales(looks: Sequence[_Look], first: float) -> tuple[float, float]:
@@ -158,7 +171,7 @@ def _scales(looks: Sequence[_Look], first: float) -> tuple[float, float]:
     if not resolved:  # static, or discrete
         return first / 4, first / 100
     # A window shorter than the response shows only part of its range, so the widest one that resolves it counts.
-    rise = resolved[-1].rise
+    rise = ([each for each in resolved if not each.jumps] or resolved)[-1].rise
     if looks[-1].settling < math.inf:
         return max(rise, *(each.settling for each in looks if each.settling < math.inf)), rise
     # Beside what never settles, such as a battery's charge, there may be slow responses that do.
@@ -185,28 +198,35 @@ def find_timing(
     settings, suggested = plant.system.settings, plant.description.experiment.step
     step = step or settings.step
     duration = duration or (settings.stop and settings.stop - plant.start_time)
-    cut_short = False
+    doubts = []
     if not (step and duration and bandwidth):
         first = max((plant.description.experiment.stop or 0) - plant.start_time, 0)
         first = first or _PROBE_ROWS * (step or suggested or 0.002)
         looks, cut_short = _looks(plant, campaign, first, step, seconds_left)
         settling, rise = _scales(looks, first)
-        cut_short &= not duration
+        doubts += [_UNSETTLED] * (cut_short and not duration)
         length = duration or 4 * settling
         if not step:
             step = _round_down(max(min(rise / 8, length / 800), 2 * length / _MOST_CHOSEN_ROWS))
-            if suggested and (duration or 3 * settling) / _MOST_ROWS_AT_ITS_OWN_STEP <= suggested <= 2.5 * step:
+            if step > rise:  # time scales far apart are worth more rows
+                step = _round_down(max(rise, 1.5 * length / _MOST_ROWS_AT_A_FINE_STEP))
+            if step > 8 * rise:
+                doubts.append(
+                    f"the FMU answers within {rise:.2g} s but settles only after {settling:.2g} s, which steps of "
+                    f"{step:g} s cannot both show (give --step and --duration for the time scale that you need)"
+                )
+            if suggested and (duration or 3 * settling) / _MOST_ROWS_AT_A_FINE_STEP <= suggested <= 2.5 * step:
                 step = suggested
             if fixed := _fixed_step(plant.description):
                 step = fixed * max(round(step / fixed), 1)
-        duration = duration or min(max(float(f"{length:.2g}"), 400 * step), _MOST_ROWS_AT_ITS_OWN_STEP * step)
+        duration = duration or min(max(float(f"{length:.2g}"), 400 * step), _MOST_ROWS_AT_A_FINE_STEP * step)
         bandwidth = bandwidth or min(max(1 / rise, 15 / duration), 0.1 / step)
     if not 20 <= duration / step <= MAX_ROWS:
         raise InputError(
             f"A run of {duration:g} s in steps of {step:g} s has {duration / step:.3g} steps, where 20 to "
             f"{MAX_ROWS:,} are needed. Change --duration or --step."
         )
-    return Timing(step, round(duration / step) + 1, min(bandwidth, 0.5 / step), cut_short)
+    return Timing(step, round(duration / step) + 1, min(bandwidth, 0.5 / step), tuple(doubts))
 
 
 def longer_timing(

@@ -32,7 +32,9 @@ def start_state(surrogate: Surrogate, run: Run, step: float, rows: int) -> np.nd
     if not (sound := (np.abs(visited) < 1e100).all(axis=1)).all():
         visited, outputs = visited[: np.argmin(sound) // 2 + 1], outputs[:1]
     head = run.part(0, rows)
-    sizes = span(np.concatenate([head.outputs, outputs]))
+    sizes = np.maximum(np.ptp(head.outputs, axis=0), span(outputs))
+    # A network with a stride starts on one of its own ticks.
+    visited = visited[:: surrogate.settings.get("stride", 1)]
     return best_start(lambda start: _trajectory(surrogate, head, step, start)[1] / sizes, head.outputs / sizes, visited)
 
 

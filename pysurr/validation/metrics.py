@@ -1,5 +1,7 @@
 """Error measures. Rows are times and columns are outputs."""
 
+from itertools import product
+
 import numpy as np
 
 
@@ -26,3 +28,14 @@ def is_white(errors: np.ndarray) -> bool:
     products = np.array([np.sum(errors[lag:] * errors[: len(errors) - lag], axis=0) for lag in range(lags + 1)])
     statistic = len(errors) * np.sum(products[1:] ** 2, axis=0)
     return bool(np.all(statistic < (lags + 4 * np.sqrt(2 * lags)) * products[0] ** 2))
+
+
+def depends_on(errors: np.ndarray, inputs: np.ndarray) -> bool:
+    """Whether the errors' mean changes with the level of an input, now or a few rows before, beyond chance."""
+    errors = errors - errors.mean(axis=0)
+    for column, lag in product(inputs.T, range(4)):
+        levels = np.searchsorted(np.quantile(column, np.arange(1, 16) / 16), column[: len(column) - lag])
+        sums = np.array([np.bincount(levels, each, 16) for each in errors[lag:].T])
+        if ((sums**2 / np.maximum(np.bincount(levels, minlength=16), 1)).sum(axis=1) > 50 * errors.var(axis=0)).any():
+            return True
+    return False

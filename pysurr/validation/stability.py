@@ -46,4 +46,4 @@ def tested(surrogate: Surrogate, fmu: Path, system: System, instance: str) -> St
         return Stability("failed", f"it diverged in {length}")
     left = f"left their trained ranges by at most {100 * beyond:.3g} % of those"
     outcome = left if beyond > 0 else "stayed inside their trained ranges"
-    return Stability("tested", f"in {length}, {LONGER} times as long as a held-out one, the outputs {outcome}")
+    return Stability("tested", f"in {length}, {LONGER} times the usual length, the outputs {outcome}")

@@ -154,6 +154,13 @@ def test_samples_and_scores_in_closed_loop(tmp_path):
 
 
 @needs_modelica
+def test_a_polynomial_that_would_clip_an_integrator_gives_way(tmp_path):
+    result = pysurr.fit(cart(), tolerance=2, output=tmp_path / "fast.fmu")
+    position = cosim.run(result, values={"command": 1}, stop=1000, step=0.1)["position"][-1]
+    assert position == pytest.approx(1000 * np.tanh(1), rel=0.05)
+
+
+@needs_modelica
 def test_a_missed_tolerance_still_writes_the_best_and_exits_1(cli, tmp_path):
     arguments = "--output", "speed", "--family", "linear", "--format", "pythonfmu"
     done = cli("fit", cart(), *arguments, "-o", "fast.fmu", status=1)
@@ -211,3 +218,15 @@ def test_does_not_pass_if_there_was_no_time_to_see_the_fmu_settle(tmp_path):
 def test_does_not_overwrite_its_source(original):
     with pytest.raises(pysurr.InputError, match="also an input"):
         pysurr.fit(original, output=original)
+
+
+def two_time_scales(path, slow):
+    system = [[-20, 0], [0, -1 / slow]], [[20], [1 / slow]], np.eye(2), [[0], [0]]
+    return linear_fmu(path, system, outputs=(Port("speed"), Port("heat")))
+
+
+def test_a_fast_output_beside_a_slow_one_keeps_its_dynamics(tmp_path):
+    result = pysurr.fit(two_time_scales(tmp_path / "drive.fmu", 300), output=tmp_path / "fast.fmu")
+    assert result.passed
+    table = cosim.run(result, values={"f": 1}, stop=0.3, step=0.01)
+    assert table["speed"] == pytest.approx(1 - np.exp(-20 * table.time), abs=1e-3)

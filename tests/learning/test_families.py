@@ -138,3 +138,12 @@ def test_a_plant_with_a_parameter_but_no_inputs_is_fitted(family):
         idle=decay(1.0),
     )
     assert error(best(FAMILIES[family].candidates(job(problem)), 3), [decay(1.2)]) < 0.1
+
+
+@pytest.mark.parametrize("angle", [0, 1000])
+def test_the_start_of_a_network_with_a_stride_is_found_at_any_angle(angle):
+    fine = replace(MOTOR, step=0.004, rows=3000, substeps=2)
+    surrogate = best(neural.candidates(job(fine.problem(12))), 2)
+    runs = [replace(run, outputs=run.outputs + np.array([angle, 0])).part(700, 3000) for run in fine.runs(4, seed=7)]
+    assert surrogate.settings["stride"] > 1
+    assert worst_nrmse(surrogate, runs, fine.step, 50) < 2

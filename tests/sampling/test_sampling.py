@@ -97,3 +97,16 @@ def test_parameters_fill_their_range_and_act(tmp_path):
     decay = np.exp(-0.02 / 0.2)
     expected = decay * run.outputs[:-1, 1] + (1 - decay) * run.parameters[0] * np.tanh(run.inputs[:-1, 0])
     assert run.outputs[1:, 1] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_faint_slope_behind_a_fast_response_is_followed_up(tmp_path):
+    system = [[-10, 0], [0, -1e-3]], [[10], [1e-3]], [[1, 1]], [[0]]
+    assert probed(linear_fmu(tmp_path / "plant.fmu", system), tmp_path) > 3 * 1000
+
+
+def test_says_so_if_no_one_step_suits_all_time_scales(tmp_path):
+    system = [[-20, 0], [0, -1e-4]], [[20], [1e-4]], np.eye(2), [[0], [0]]
+    plant = plant_of(
+        cosim.describe(linear_fmu(tmp_path / "a.fmu", system, outputs=(POSITION, Port("T")))), {}, {}, {}, {}
+    )
+    assert "give --step" in find_timing(plant, Campaign(tmp_path), None, None, None, lambda: 1e9).doubts[0]

@@ -10,7 +10,7 @@ from pysurr.runs import Run
 from pysurr.surrogates.definition import Port, Surrogate
 from pysurr.validation import stability
 from pysurr.validation.cases import Case
-from pysurr.validation.metrics import is_white
+from pysurr.validation.metrics import depends_on, is_white
 from pysurr.validation.scores import Comparison, errors_by_output
 from tests.fitting.originals import FORCE, POSITION, oscillator
 
@@ -71,3 +71,10 @@ def test_a_faint_signal_in_any_output_is_told_from_white_noise(seed):
     noise = np.random.default_rng(seed).normal(size=(5000, 2))
     assert is_white(noise)
     assert not is_white(noise + np.outer(np.sin(0.05 * np.arange(5000)), [0, 0.3]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_misfit_that_a_white_input_leaves_is_told_from_noise(seed):
+    inputs, noise = np.random.default_rng(seed).normal(size=(2, 5000, 1))
+    assert not depends_on(noise, inputs)
+    assert depends_on(noise + 0.3 * np.abs(np.roll(inputs, 1)), inputs)

@@ -12,7 +12,7 @@ from pysurr.fitting.learning.model import Model
 from pysurr.fitting.learning.records import Records, widest_stride
 from pysurr.fitting.learning.training import Training, free_run, likely_states
 from pysurr.fitting.neural import network
-from pysurr.fitting.problem import Job, LinearModel
+from pysurr.fitting.problem import SUMS_HEAD_START, Job, LinearModel
 from pysurr.surrogates.definition import Surrogate
 from pysurr.validation.metrics import nrmse
 
@@ -62,8 +62,7 @@ _Lesson = Generator[Surrogate, None, _Learner]
 
 
 def _head_start(model: Model) -> float:
-    """Sums hold beyond the data, which no error on the data can show."""
-    return 1.5 if model.settings["sums"] else 1.0
+    return SUMS_HEAD_START if model.settings["sums"] else 1.0
 
 
 def _preferred(learners: list[_Learner]) -> _Learner:
@@ -131,7 +130,7 @@ class Growth:
             model, states = network.from_linear(self._frame, core, records, self._stride)
             if self._frame.stops:
                 model, states = network.with_stops(self._frame, model, records, states)
-            elif not self._job.problem.limited:
+            else:
                 model, states = network.with_sums(self._frame, model, records, states, self._stride)
             results.append((yield from self._entered(model, states, records, lags)))
             if results[-1].error < 5 * _EXACT:

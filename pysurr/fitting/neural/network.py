@@ -101,7 +101,7 @@ def with_sums(
     Such a state, like the angle of a motor, then stays right however far it goes beyond the training runs.
     """
     rates, modes = np.linalg.eig(model.arrays["rate"] * model.arrays["change"][:, : model.order])
-    slow = (np.abs(rates) * max(map(len, frame.problem.training)) / stride < 0.3) & (rates.imag == 0)
+    slow = frame.problem.integrating(rates / stride)
     sums = np.abs(modes[:, slow]).argmax(axis=0)
     if not 0 < len(sums) == len(set(sums)):
         return model, states
