@@ -118,3 +118,13 @@ class Description:
     @property
     def from_openmodelica(self) -> bool:
         return self.tool.startswith("OpenModelica")
+
+    @property
+    def instances_per_process(self) -> int:
+        """After so many, one after the other, a process is better renewed: FMUs stay loaded, and many leak memory.
+
+        OpenModelica's also use up one of the process's 1,024 thread keys with each instance.
+        """
+        if any(each and each.single_instance for each in (self.co_simulation, self.model_exchange)):
+            return 1
+        return 300 if self.from_openmodelica else 2000

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from cosim.errors import InputError, RunError
 from cosim.files import Scratch, cached, replacing
@@ -15,6 +16,7 @@ from cosim.hil.devices import refuse_adapters
 from cosim.process import usable_cores
 from cosim.progress import Progress, silent
 from cosim.reading import content_key
+from cosim.signals.statistics import Statistics
 from cosim.signals.table import Table
 from cosim.system.plain import plain
 from cosim.system.signals import Column
@@ -24,7 +26,14 @@ _CONNECT_SECONDS = 10
 
 Failure = InputError | RunError
 Start = Callable[[System, Path], Future]
-"""Starts a run. Its future gives the failure or None, and the result file's content if it is not in place yet."""
+"""Starts a run, whose future gives a `_Report`."""
+
+
+class _Report(NamedTuple):
+    failure: Failure | None = None
+    statistics: Statistics | None = None
+    content: bytes = b""
+    """Of the result file, if that is not in place yet."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,8 @@ class Outcome:
     failure: Failure | None = None
     reused: bool = False
     """It was found in the folder, not run."""
+    statistics: Statistics | None = None
+    """If they came with the run, which saves reading the file."""
 
 
 def run_batch(
@@ -49,7 +60,7 @@ def run_batch(
     if workers is not None and workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
     folder.mkdir(parents=True, exist_ok=True)
-    for leftover in folder.glob("*.failed.partial-*"):
+    for leftover in folder.glob("*.partial-????????.parquet"):
         leftover.unlink()
     with _on_cluster(cluster) if cluster else _on_threads(workers) as (start, capacity):
         pending: dict[Future, str] = {}
@@ -107,7 +118,7 @@ def _failed(path: Path) -> Path:
 
 def _outcome(key: str, folder: Path, future: Future) -> Outcome:
     try:
-        failure, content = future.result()
+        failure, statistics, content = future.result()
     except CancelledError:
         raise RunError("The cluster dropped a run. Start the same job again to resume it.") from None
     stored = _stored(folder, key)
@@ -117,22 +128,19 @@ def _outcome(key: str, folder: Path, future: Future) -> Outcome:
             draft.write_bytes(content)
     if not failure:
         _failed(stored).unlink(missing_ok=True)
-    return Outcome(key, path, failure)
+    return Outcome(key, path, failure, statistics=statistics)
 
 
-def _run_into(system: System, path: Path, progress: Progress = silent) -> tuple[Failure | None, None]:
-    from cosim.master.run import run
+def _run_into(system: System, path: Path, progress: Progress = silent) -> _Report:
+    from cosim.master.run import store
 
-    # A run keeps its rows when it fails, so its file is taken for a failure until it has ended well.
     try:
-        run(system, output=_failed(path), progress=progress)
+        return _Report(statistics=store(system, path, _failed(path), progress))
     except (InputError, RunError) as error:
-        return (InputError if isinstance(error, InputError) else RunError)(str(error)), None
-    _failed(path).replace(path)
-    return None, None
+        return _Report((InputError if isinstance(error, InputError) else RunError)(str(error)))
 
 
-def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> tuple[Failure | None, bytes]:
+def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> _Report:
     """Runs on a worker that may share no files with us. `fmus` gives each instance's content key and content."""
     system = system.copy()
     for name, (key, content) in fmus.items():
@@ -140,8 +148,9 @@ def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> tuple[
         fmu = cached("received", f"{key}-{component.fmu.name}", partial(Path.write_bytes, data=content))
         system.components[name] = replace(component, fmu=fmu)
     with Scratch() as scratch:
-        failure, _ = _run_into(system, _stored(scratch, "result"))
-        return failure, b"".join(file.read_bytes() for file in scratch.iterdir())
+        report = _run_into(system, _stored(scratch, "result"))
+        files = [file for file in (_stored(scratch, "result"), _failed(_stored(scratch, "result"))) if file.exists()]
+        return report._replace(content=files[-1].read_bytes() if files else b"")
 
 
 @contextmanager

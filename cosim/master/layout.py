@@ -1,14 +1,24 @@
-"""How a run's rows of cells become a table."""
+"""What the worker tells the watcher of a run, and how its rows of cells become a table."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cosim.fmu.description import Variable
 from cosim.fmu.values import Texts
+from cosim.signals.statistics import Statistics
 from cosim.signals.table import Table
 from cosim.system.wiring import Link
+
+
+class Ending(NamedTuple):
+    notices: list[str]
+    """For the user."""
+    reusable: bool
+    """Whether the worker can take another run."""
+    statistics: Statistics | None
+    """Of the rows, if the worker has stored them itself."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from cosim.master.supervisor import Supervisor
 from cosim.master.timing import PacedTable, Timing
 from cosim.native.language import WORD
 from cosim.progress import Progress, silent
+from cosim.signals.statistics import Statistics
 from cosim.signals.table import Table
 from cosim.system.assemble import assemble
 from cosim.system.system import System, Value
@@ -75,7 +76,10 @@ def run(
             if output is None:
                 table = _collect(supervisor, system, progress, live)
             else:
-                table = _stream(supervisor, system, writable(output, *read), progress, live)
+                from cosim.signals.write import check_table_path
+
+                check_table_path(path := writable(output, *read))
+                table = _stream(supervisor, system, supervisor.plan(system, progress), path, progress, live)[0]
         except RunFailed as failure:
             failure.timing = supervisor.timing()
             raise
@@ -138,23 +142,47 @@ def _rescue(table: Table) -> str:
     return f"The {len(table)} rows so far are in {path}."
 
 
-def _stream(supervisor: Supervisor, system: System, output: Path, progress: Progress, live: Live | None) -> Table:
-    from cosim.signals.write import TableWriter, check_table_path
+def store(system: System, path: Path, if_failed: Path, progress: Progress) -> Statistics | None:
+    """One run of a batch. The rows go to `path` only if it is completed. A short run also gives its statistics."""
+    with Supervisor.hired() as supervisor:
+        supervisor.eager = False
+        layout = supervisor.plan(system, progress)
+        if supervisor.is_short(system):
+            return _stream(supervisor, system, layout, if_failed, progress, None, path)[1]
+        _stream(supervisor, system, layout, if_failed, progress, None)
+    if_failed.replace(path)
+    return None
 
-    check_table_path(output)
-    layout = supervisor.plan(system, progress)
+
+def _stream(
+    supervisor: Supervisor,
+    system: System,
+    layout: Layout,
+    output: Path,
+    progress: Progress,
+    live: Live | None,
+    store: Path | None = None,
+) -> tuple[Table, Statistics | None]:
+    """Returns the last row that went to `output`. `store` is as for `Supervisor.run`."""
+    from cosim.signals.write import TableWriter
+
     last, rows = _no_rows(layout), 0
     with contextlib.ExitStack() as open_file:
-        writer = TableWriter(output, list(layout.columns), layout.units, layout.rows, keep_draft=bool(layout.rigs))
-        open_file.enter_context(writer)
+
+        def opened() -> TableWriter:
+            new = TableWriter(output, list(layout.columns), layout.units, layout.rows, keep_draft=bool(layout.rigs))
+            return open_file.enter_context(new)
+
+        writer = None if store else opened()
 
         def deliver(part: Table) -> None:
-            nonlocal last, rows
+            nonlocal last, rows, writer
+            writer = writer or opened()
             writer.append(part)
             last, rows = part, rows + len(part)
 
         try:
-            supervisor.run(_shown(deliver, supervisor, live), system.settings.timeout, progress)
+            summed = supervisor.run(_shown(deliver, supervisor, live), system.settings.timeout, progress, store)
         except BaseException as error:
             # An earlier result stays as it was if there is no row, or if writing failed and cut one short.
             if rows and not isinstance(error, OSError):
@@ -165,4 +193,4 @@ def _stream(supervisor: Supervisor, system: System, output: Path, progress: Prog
                 f"The {rows} rows up to t = {last.time[-1]:.9g} s are in {output}." if rows else "No rows were written."
             )
             raise (RunFailed(f"{error}\n{kept}") if isinstance(error, RunError) else KeyboardInterrupt(kept)) from None
-    return Table(last.time[-1:], {name: column[-1:] for name, column in last.columns.items()}, last.units)
+    return Table(last.time[-1:], {name: column[-1:] for name, column in last.columns.items()}, last.units), summed

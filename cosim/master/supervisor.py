@@ -20,6 +20,7 @@ from cosim.master.layout import Layout
 from cosim.master.timing import Logbook, Timing, new_shared_file
 from cosim.process import GRACE_SECONDS, Process, ProcessDied
 from cosim.progress import Progress
+from cosim.signals.statistics import Statistics
 from cosim.signals.table import Table
 from cosim.system.system import System
 
@@ -115,14 +116,24 @@ class Supervisor:
         rigs = zip(self._layout.rigs, self._logbook.journals if self._logbook else (), strict=False)
         return [(config, journal) for config, journal in rigs if is_moving(journal)]
 
-    def run(self, deliver: Callable[[Table], None], timeout: float, progress: Progress) -> None:
-        """Run what was planned. However it ends, all rows that the worker wrote are delivered first."""
+    def is_short(self, system: System) -> bool:
+        """Whether all rows of what was planned will fit on the board. Under step control their number is not known."""
+        return not system.settings.tolerance and self._layout.rows < self._board.capacity(self._layout.width) // 2
+
+    def run(
+        self, deliver: Callable[[Table], None], timeout: float, progress: Progress, store: Path | None = None
+    ) -> Statistics | None:
+        """Run what was planned. However it ends, all rows that the worker wrote are delivered first.
+
+        A short run may name a file to `store` them in instead. The worker then does that, and sums them up, unless the
+        run fails. So the one process that watches a batch does not hold up all its workers.
+        """
         self._reusable = False
         with _deferred_interrupt(self._board, bool(self._layout.rigs)) as interrupted:
-            call = self._calls.submit(self._process.call, "run")
+            call = self._calls.submit(self._process.call, "run", store)
             hung = 0.0
             try:
-                hung = self._watch(call, deliver, timeout, progress, interrupted)
+                hung = self._watch(call, None if store else deliver, timeout, progress, interrupted)
             finally:
                 self._board.header.stop = True
                 if not wait([call], 0 if hung else GRACE_SECONDS).done or self._moving_rigs():
@@ -131,7 +142,7 @@ class Supervisor:
                 if "by hand" in self._stops and interrupted.is_set():
                     logging.getLogger("cosim").error(self._stops.strip())
                 self._deliver(deliver)
-        for notice in call.result()[0] if call.done() and not call.exception() else ():
+        for notice in call.result().notices if call.done() and not call.exception() else ():
             logging.getLogger("cosim").warning(notice)
         if interrupted.is_set():
             raise KeyboardInterrupt
@@ -141,16 +152,17 @@ class Supervisor:
                 f"If it is only slow, raise the timeout{' of the adapter' * bool(self._stops)}."
             )
         try:
-            self._reusable = call.result()[1]
+            _, self._reusable, summed = call.result()
         except ProcessDied as death:
             raise self._failure(f"{self._culprit()} {death} at {self._when()}.") from None
         except RunError as error:
             raise self._failure(str(error)) from None
+        return summed
 
     def _watch(
         self,
         call: Future[Any],
-        deliver: Callable[[Table], None],
+        deliver: Callable[[Table], None] | None,
         timeout: float,
         progress: Progress,
         interrupted: threading.Event,
@@ -162,9 +174,11 @@ class Supervisor:
         poll = PACED_POLL_SECONDS if layout.paced else POLL_SECONDS
         stall = STALL_SECONDS + layout.longest_wait + sum(config["timeout"] for config in layout.rigs)
         while not wait([call], 0 if busy else poll).done and not interrupted.is_set():
-            busy = board.header.rows_written - board.header.rows_taken > board.capacity(layout.width) // 8
+            waiting = board.header.rows_written - board.header.rows_taken
+            busy = deliver is not None and waiting > board.capacity(layout.width) // 8
             if busy or self.eager or not layout.paced or time.monotonic() - delivered > PACED_DELIVERY_SECONDS:
-                self._deliver(deliver)
+                if deliver:
+                    self._deliver(deliver)
                 if not board.header.rows_written and (preparing := self._activity() or preparing):
                     progress(preparing, None)
                 else:
@@ -180,6 +194,8 @@ class Supervisor:
         return 0.0
 
     def _deliver(self, deliver: Callable[[Table], None]) -> None:
+        if self._board.header.rows_written == self._board.header.rows_taken:
+            return
         cells = self._board.take(self._layout.width)
         if any(variable.type == "String" for variable in self._layout.columns.values()):
             with (self._process.scratch / TEXTS_FILE).open("rb") as file:
@@ -188,8 +204,7 @@ class Supervisor:
                     if line.endswith(b"\n"):
                         self._texts.number(json.loads(line))
                         self._texts_read += len(line)
-        if cells.size:
-            deliver(self._layout.table(cells, self._texts))
+        deliver(self._layout.table(cells, self._texts))
 
     def _when(self) -> str:
         return f"t = {self._board.header.time:.9g} s"

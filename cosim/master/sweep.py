@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 from filelock import FileLock, Timeout
-from pyarrow import parquet, types
 
 from cosim.errors import InputError
 from cosim.files import PathLike, replacing, writable
 from cosim.master.batch import Outcome, fingerprint, run_batch
 from cosim.progress import Progress, silent
+from cosim.signals.blocks import numeric_blocks
 from cosim.signals.escaping import escaped
-from cosim.signals.read import read_table
+from cosim.signals.statistics import statistics
 from cosim.signals.table import Table
 from cosim.system.assemble import assemble
 from cosim.system.plain import plain
@@ -46,6 +46,8 @@ class SweepResult:
 
     def table(self, run: int) -> Table:
         """All rows of one run."""
+        from cosim.signals.read import read_table
+
         return read_table(self.folder / "runs" / f"{_key(run)}.parquet", keep_gaps=True)
 
 
@@ -148,7 +150,7 @@ def _claim(folder: Path, scenario: str, points: str) -> None:
         if found != wanted and any(path.stem.isdecimal() for path in runs.glob("*.parquet")):
             changed = "other parameter values" if found.get("scenario") == scenario else "a scenario that has changed"
             raise InputError(f"{folder} holds a sweep of {changed}, so it cannot be resumed. {elsewhere}")
-        for leftover in (*runs.glob("*.partial-*"), *runs.glob("*.failed.parquet")):
+        for leftover in runs.glob("*.failed.parquet"):
             leftover.unlink()
     elif runs.exists() or (folder / "summary.csv").exists():
         raise InputError(f"{folder} has a summary.csv or runs that no sweep wrote. Choose another folder.")
@@ -163,39 +165,14 @@ def _gather(outcomes: Iterable[Outcome], count: int, progress: Progress) -> tupl
     progress(activity, 0.0)
     for done, outcome in enumerate(outcomes, 1):
         failure = outcome.failure
-        rows[int(outcome.key) - 1] = {"error": str(failure)} if failure else _statistics(outcome.path)
+        row = {"error": str(failure)} if failure else outcome.statistics or statistics(numeric_blocks(outcome.path))
+        rows[int(outcome.key) - 1] = row
         reused += outcome.reused
         verdicts.add(str(failure) if isinstance(failure, InputError) else None)
         if failure and None not in verdicts and (done == count or (done >= _SAME_REFUSALS and len(verdicts) == 1)):
             raise failure
         progress(activity, done / count)
     return rows, reused
-
-
-def _statistics(path: Path) -> dict[str, float]:
-    """Each numeric signal's final, lowest and highest value and its mean over time, read a block at a time."""
-    with parquet.ParquetFile(path, pre_buffer=False) as file:
-        schema = file.schema_arrow
-        numeric = [position for position, field in enumerate(schema) if types.is_primitive(field.type)]
-        low, high, area = np.full((3, len(numeric)), [[np.inf], [-np.inf], [0.0]])
-        last, start = np.empty((len(numeric), 0)), None
-        for batch in file.iter_batches(1 + (1 << 21) // len(schema), use_threads=False):
-            block = np.hstack((last, [batch[position].to_numpy(zero_copy_only=False) for position in numeric]))
-            low, high = np.minimum(low, block.min(axis=1)), np.maximum(high, block.max(axis=1))
-            area = area + np.trapezoid(block, block[0])
-            last, start = block[:, -1:], block[0, 0] if start is None else start
-    if start is None:
-        return {}
-    final = last[:, 0]
-    figures = {
-        "final": final,
-        "min": low,
-        "max": high,
-        "mean": area / (final[0] - start) if final[0] > start else final,
-    }
-    signals = list(enumerate(schema.field(position).name for position in numeric))[1:]
-    ended = {"end_time": float(final[0])}  # an FMU may end a run early
-    return ended | {f"{kind}({name})": float(figures[kind][row]) for row, name in signals for kind in figures}
 
 
 def _summary(names: list[str], points: Sequence[tuple[Value, ...]], rows: list[dict[str, Any]]) -> pl.DataFrame:

@@ -11,12 +11,11 @@ from cosim.files import making
 from cosim.fmu.values import Texts
 from cosim.master.board import ACTIVITY_FILE, BOARD_FILE, TEXTS_FILE, Board
 from cosim.master.engine import Engine
-from cosim.master.layout import Layout
+from cosim.master.layout import Ending, Layout
 from cosim.master.timing import Logbook
+from cosim.signals.statistics import Statistics, statistics
 from cosim.system.system import System
 
-MAX_INSTANCES_IN_A_LIFE = 300
-"""Loaded FMUs stay loaded, and OpenModelica's use up one of a process's 1,024 thread keys with each instance."""
 LAST_STEP_SECONDS = 0.1
 
 
@@ -24,7 +23,7 @@ class Worker:
     def __init__(self) -> None:
         self._scratch = Path(tempfile.gettempdir())
         self._board = Board(self._scratch / BOARD_FILE)
-        self._instances = 0
+        self._wear = 0.0
         self._logbook: Logbook | None = None
         making.setLevel(logging.INFO)
         making.addHandler(logging.FileHandler(self._scratch / ACTIVITY_FILE, encoding="utf-8"))
@@ -35,30 +34,34 @@ class Worker:
     def plan(self, system: System, folder: Path) -> Layout:
         os.chdir(folder)
         (self._scratch / TEXTS_FILE).write_bytes(b"")
-        self._engine = Engine(system, self._board, Texts(self._note_text), logbook=self._logbook)
+        self._texts = Texts(self._note_text)
+        self._engine = Engine(system, self._board, self._texts, logbook=self._logbook)
         return self._engine.layout
 
     def _note_text(self, text: str) -> None:
         with (self._scratch / TEXTS_FILE).open("a") as file:
             print(json.dumps(text), file=file)
 
-    def run(self) -> tuple[list[str], bool]:
-        """Returns what the user should be told, and whether this process can take another run."""
+    def run(self, store: Path | None) -> Ending:
+        """With `store`, the rows stay on the board, and go to that file if the run is completed."""
         engine = self._engine
         with engine.closing():
             engine.start()
             engine.advance(make_room=lambda: time.sleep(0.001))
+        summed = self._store(store) if store and not self._board.header.stop else None
         os.chdir(self._scratch)  # Windows cannot delete a folder that a process is in
-        descriptions = [setup.description for setup in engine.wiring.names.setups]
-        self._instances += len(descriptions)
-        interfaces = [
-            each for description in descriptions for each in (description.co_simulation, description.model_exchange)
-        ]
-        spent = self._instances > MAX_INSTANCES_IN_A_LIFE or any(each and each.single_instance for each in interfaces)
+        self._wear += sum(1 / setup.description.instances_per_process for setup in engine.wiring.names.setups)
         notices = engine.realtime.notices if engine.realtime else []
         if engine.ended_by:
             notices.append(f"'{engine.ended_by}' asked to end the run at t = {engine.run.time:.9g} s.")
-        return notices, not spent
+        return Ending(notices, self._wear < 1, summed)
+
+    def _store(self, path: Path) -> Statistics:
+        from cosim.signals.write import write_table
+
+        layout = self._engine.layout
+        write_table(table := layout.table(self._board.take(layout.width), self._texts), path)
+        return statistics([table])
 
     def abandon(self) -> None:
         self._board.header.stop = True

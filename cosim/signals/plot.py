@@ -1,12 +1,13 @@
 """Draws a table's signals over time, in bounded memory however long the table is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from cosim.errors import InputError
 from cosim.files import PathLike, replacing
+from cosim.signals.blocks import numeric_blocks
 from cosim.signals.table import Table
 
 MAX_PANELS, MAX_LINES = 8, 10
@@ -27,7 +28,7 @@ def plot_table(table: Table, path: PathLike) -> None:
 
 def plot_file(results: PathLike, path: PathLike, units: dict[str, str] | None = None) -> None:
     """The same for a file that `TableWriter` wrote. A CSV file does not know its `units`."""
-    _plot(_blocks(Path(results), units or {}), path)
+    _plot(numeric_blocks(Path(results), units), path)
 
 
 def decimated(time: np.ndarray, values: np.ndarray) -> Line:
@@ -39,30 +40,6 @@ def decimated(time: np.ndarray, values: np.ndarray) -> Line:
     middles = (time[starts] + time[ends]) / 2
     kept = values[starts], np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts), values[ends]
     return np.column_stack((time[starts], middles, middles, time[ends])).ravel(), np.column_stack(kept).ravel()
-
-
-def _blocks(results: Path, units: dict[str, str]) -> Iterator[Table]:
-    import polars as pl
-    from pyarrow import csv, parquet, types
-
-    from cosim.signals.escaping import unescaped
-
-    with results.open("rb") as file:
-        if results.suffix.lower() == ".parquet":
-            stored = parquet.ParquetFile(file, pre_buffer=False)
-            batches, schema = stored.iter_batches(1 + (1 << 21) // len(stored.schema)), stored.schema_arrow
-            units = {each.name: each.metadata[b"unit"].decode() for each in schema if each.metadata} | units
-            names = schema.names
-        else:
-            options = csv.ReadOptions(block_size=4 << 20, use_threads=False), csv.ParseOptions(newlines_in_values=True)
-            # With no spelling of null, a text column that starts out empty is still taken for text.
-            batches = csv.open_csv(file, *options, csv.ConvertOptions(null_values=[]))
-            schema = batches.schema
-            names = unescaped(pl.Series(schema.names)).to_list()
-        drawn = [position for position, each in enumerate(schema) if position and types.is_primitive(each.type)]
-        for batch in batches:
-            columns = {names[position]: batch[position].to_numpy(zero_copy_only=False) for position in drawn}
-            yield Table(batch[0].to_numpy(), columns, units)
 
 
 def _panels(names: list[str], units: dict[str, str]) -> list[list[str]]:

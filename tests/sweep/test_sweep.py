@@ -9,9 +9,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from cosim import InputError, System, sweep
+from cosim import InputError, System, read_table, sweep
 from cosim.master.sweep import design
 from cosim.system.system import Component
+from pysurr import export
+from pysurr.surrogates.definition import Port, Surrogate
 from tests.master.fmus import scripted
 
 TIMES = {"stop": 2, "step": 0.5}
@@ -50,6 +52,27 @@ def test_failed_runs_are_reported_and_the_rest_kept(ramp, cli, tmp_path):
     assert "2 of 3 runs done" in done.stdout and "run 1:" in done.stderr
     summary = pl.read_csv(tmp_path / "out" / "summary.csv")
     assert summary.select("a", "status", "final(y)").rows() == [(-1, "failed", None), (0, "ok", 2), (1, "ok", 3)]
+
+
+@pytest.mark.parametrize("mishap", ["assert False", "os.abort()"])
+def test_a_run_that_fails_or_crashes_keeps_its_rows_apart(mishap, tmp_path):
+    variables = {"last": ("Real", "parameter", 0.0), "y": ("Real", "output", 0.0)}
+    fmu = scripted(variables, step=f"if t >= self.last: {mishap}\nself.y = t + h")
+    result = sweep(fmu, grid={"last": [1, 9]}, output=tmp_path, **TIMES)
+    assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["000001.failed.parquet", "000002.parquet"]
+    assert read_table(tmp_path / "runs" / "000001.failed.parquet")["y"].tolist() == [0, 0.5, 1]
+    assert result.summary["max(y)"].to_list() == [None, 2]
+
+
+def test_runs_are_summed_up_alike_whether_short_long_or_stored(tmp_path):
+    arrays = {"A": 0, "B": 1, "c": 0, "C": 1, "D": 0, "d": 0, "x0": 0}
+    ports = {"inputs": [Port("u")], "outputs": [Port("y")]}
+    integrator = Surrogate(family="linear", arrays=arrays, **ports, step=0.5, continuous=True)
+    fmu = export(integrator, tmp_path / "integrator.fmu", platforms=["host"])
+    for step, reused in ((0.5, 0), (0.5, 1), (1e-6, 0)):
+        result = sweep(fmu, grid={"u": [3]}, output=tmp_path / f"step {step}", stop=2, step=step)
+        assert result.reused == reused
+        assert_allclose(result.summary.select("end_time", "final(y)", "min(y)", "mean(y)").row(0), (2, 6, 0, 3))
 
 
 def test_a_killed_sweep_resumes(ramp, tmp_path):

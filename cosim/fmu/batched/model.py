@@ -16,7 +16,6 @@ from cosim.fmu.description import Variable
 from cosim.fmu.member import Setup
 from cosim.fmu.values import parse_value
 from cosim.hil.devices import refuse_adapters
-from cosim.master.worker import MAX_INSTANCES_IN_A_LIFE
 from cosim.process import Process, ProcessDied
 from cosim.system.names import Names, Port
 from cosim.system.setups import choose_solver, named_setups
@@ -102,10 +101,7 @@ class BatchedModel:
         integrate: bool,
         differences: np.ndarray | None,
     ) -> Response:
-        description = self.setup.description
-        interfaces = (description.co_simulation, description.model_exchange)
-        allowed = 1 if any(each and each.single_instance for each in interfaces) else MAX_INSTANCES_IN_A_LIFE
-        if setup and self._instances >= allowed:
+        if setup and self._instances >= self.setup.description.instances_per_process:
             self.close()
         if not self._process:
             variables = (each.variables for each in (self._smooth, self._held, self._outputs))
