@@ -12,11 +12,17 @@ from cosim.fmu.batched.host import Points
 from cosim.fmu.batched.model import BatchedModel
 from cosim.progress import Progress
 from pysurr.inverse.experiment import Experiment, Interpolation
+from pysurr.validation.metrics import is_white
 
 MAX_FREE_STATES = 12
 _SEARCH_ROWS = 1000
+_ROWS_TO_TELL = 100
+"""Fewer do not show whether what is left is noise."""
 _SEARCHES = 4
-_QUIETEST = 1e-7
+_GLANCES = 4
+"""Places for each parameter."""
+_EXPLAINED, _EXACT, _QUIETEST = 0.1, 1e-5, 1e-7
+"""What is left of a signal, in its standard deviations."""
 _WORST = 1e3
 """In standard deviations of the signal: what a run counts as once it fails or diverges."""
 _CLEARLY = 10.0
@@ -96,20 +102,7 @@ class OutputError:
         seen = np.nancumsum(np.abs(experiment.measured - resting), axis=0)
         moving = np.argmax(seen >= min(1, 0.5 * _SEARCH_ROWS / total) * seen[-1], axis=0).max()
         first = Fit(np.zeros(0), min(total, max(_SEARCH_ROWS, int(moving))), interpolation or "linear")
-        found: list[tuple[float, Fit]] = []
-        for attempt in range(_SEARCHES):
-            fit = self._searched(first, attempt, np.random.default_rng([seed, attempt]))
-            if self.noise(self.errors(fit)).min() >= _WORST:
-                continue
-            fit = self._with_free_start(self._polished(fit))
-            found = sorted([*found, (self._cost(fit), fit)], key=lambda each: each[0])
-            explained = self.noise(self.errors(found[0][1])).max() < 0.1
-            if explained or (len(found) > 1 and found[1][0] - found[0][0] < 0.01):
-                break
-        if not found:
-            cause = self._failure or "Its outputs were nowhere near the log's. Check the ranges and the units."
-            raise RunError(f"The FMU failed for all values that were tried. {cause}")
-        fits = [found[0][1]]
+        fits = [self._evident(first, np.random.default_rng(seed)) or self._best_of_searches(first, seed)]
         if not interpolation and np.ptp(experiment.smooth_inputs, axis=0).any():
             others = get_args(Interpolation)[1 : 2 + experiment.has_distinct_times]
             fits += [self._polished(replace(fits[0], interpolation=other)) for other in others]
@@ -119,6 +112,32 @@ class OutputError:
         while fits[0].rows < total:
             fits = [self._polished(replace(fit, rows=min(total, 8 * fit.rows))) for fit in fits]
         return fits
+
+    def _evident(self, first: Fit, random: np.random.Generator) -> Fit | None:
+        """Least squares from the best of a few places, if that leaves only noise. No search could then do better."""
+        self._progress("Searching the ranges", None)
+        places = [np.full(self.count, 0.5), *random.uniform(size=(_GLANCES * self.count, self.count))]
+        fit = self._polished(min((replace(first, place=place) for place in places), key=self._cost), most_steps=12)
+        noise = self.noise(errors := self.errors(fit))
+        if noise.max() < _EXPLAINED and (noise.max() < _EXACT or (fit.rows >= _ROWS_TO_TELL and is_white(errors))):
+            return self._with_free_start(self._polished(fit))
+        return None
+
+    def _best_of_searches(self, first: Fit, seed: int) -> Fit:
+        found: list[tuple[float, Fit]] = []
+        for attempt in range(_SEARCHES):
+            fit = self._searched(first, attempt, np.random.default_rng([seed, attempt]))
+            if self.noise(self.errors(fit)).min() >= _WORST:
+                continue
+            fit = self._with_free_start(self._polished(fit))
+            found = sorted([*found, (self._cost(fit), fit)], key=lambda each: each[0])
+            explained = self.noise(self.errors(found[0][1])).max() < _EXPLAINED
+            if explained or (len(found) > 1 and found[1][0] - found[0][0] < 0.01):
+                break
+        if not found:
+            cause = self._failure or "Its outputs were nowhere near the log's. Check the ranges and the units."
+            raise RunError(f"The FMU failed for all values that were tried. {cause}")
+        return found[0][1]
 
     def _searched(self, first: Fit, attempt: int, random: np.random.Generator) -> Fit:
         with warnings.catch_warnings(action="ignore"):
@@ -136,7 +155,7 @@ class OutputError:
             search.tell(places, [self._cost(replace(first, place=place[: self.count])) for place in places])
         return replace(first, place=np.array(search.best.x[: self.count]))
 
-    def _polished(self, fit: Fit) -> Fit:
+    def _polished(self, fit: Fit, most_steps: int = 40) -> Fit:
         self._progress("Least squares", None)
         free = np.full(len(fit.place) - self.count, np.inf)
         bounds = np.append(np.ones(self.count), -free), np.append(np.full(self.count, 2), free)
@@ -147,7 +166,7 @@ class OutputError:
             def residuals(shifted: np.ndarray, fit: Fit = fit, noise: np.ndarray = noise) -> np.ndarray:
                 return np.ravel(self.errors(replace(fit, place=shifted - 1)) / noise)
 
-            limits = {"ftol": 0.1 / fit.rows, "xtol": 1e-9, "max_nfev": 40}
+            limits = {"ftol": 0.1 / fit.rows, "xtol": 1e-9, "max_nfev": most_steps}
             shifted = least_squares(residuals, fit.place + 1, bounds=bounds, diff_step=1e-6, **limits).x
             fit = replace(fit, place=shifted - 1)
         return fit

@@ -84,6 +84,16 @@ def test_intervals_match_the_closed_form_in_co_simulation_and_widen_with_coloure
     assert widths[1] > 2 * widths[0]
 
 
+def test_a_valley_that_leaves_more_than_noise_does_not_end_the_search():
+    # A faint ripple: at any wrong frequency the log is explained within a tenth too.
+    model = lag_model("self.y = t + h + 0.1 * math.sin(self.k * (t + h))")
+    time = np.arange(200) / 40
+    noise = 1e-3 * np.random.default_rng(0).normal(size=200)
+    log = Table(time, {"y": time + 0.1 * np.sin(8.7 * time) + noise})
+    for seed in range(3):
+        assert calibrate(log, model=model, parameters={"k": (1, 10)}, seed=seed).values["k"] == pytest.approx(8.7, 1e-3)
+
+
 def test_a_range_that_excludes_the_truth_is_pointed_out():
     result = calibrate(lag_log(0), model=lag_model(), parameters={"k": (0, 1.8)}, values={"tau": 0.7})
     assert "end of its range" in result.notes[0]
