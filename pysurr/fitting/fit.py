@@ -2,14 +2,17 @@
 
 import platform
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from cosim.errors import InputError
 from cosim.files import PathLike, Scratch, replacing, writable
+from cosim.master.supervisor import Supervisor
 from cosim.progress import Progress, silent
 from cosim.reading import content_key
 from cosim.system.system import Value
@@ -112,6 +115,8 @@ def fit(
         from pysurr.fitting.hydraulic.actuator import fit_actuator
 
         return fit_actuator(recipe, fmu, report, progress)
+    with Supervisor.hired():
+        pass  # its worker starts while the data are read and fitted
     subject: Subject = Simulated(recipe, clock.until(0.3), progress) if recipe.of_fmu else Measured(recipe, progress)
 
     with Scratch() as scratch:
@@ -120,7 +125,9 @@ def fit(
         baseline = search.run()
         seconds = clock.spent
         progress("Testing the exported surrogate", None)
-        chosen, stable = bench.first_stable(search.ranked())
+        with ThreadPoolExecutor(1) as meanwhile:  # Matplotlib takes as long to load as the surrogate to compile
+            meanwhile.submit(import_module, "pysurr.validation.report")
+            chosen, stable = bench.first_stable(search.ranked())
         cases = subject.held_out(linear=chosen.family == "linear")
         held_out = bench.compare(cases, chosen.surrogate, baseline.surrogate)
         closed_loop = bench.compare(subject.scenarios, chosen.surrogate, baseline.surrogate)
@@ -135,7 +142,7 @@ def fit(
         surrogate = bench.exported(chosen.surrogate)[0]
 
     progress("Writing the report", None)
-    from pysurr.validation.pictures import Attempt  # Matplotlib is slow to load, and bad input should not wait
+    from pysurr.validation.pictures import Attempt
     from pysurr.validation.report import fit_report
 
     provenance = _provenance(recipe, subject, chosen, seconds, search.chosen_in_scenarios)

@@ -3,28 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from scipy.linalg import qr, solve_triangular
 
-from pysurr.fitting.linear.records import Condensed, Records, complex_columns, flushed, order_of, real_columns
+from pysurr.fitting.linear.filters import mode_states
+from pysurr.fitting.linear.records import Condensed, Records, complex_columns, order_of, real_columns
 
 FASTEST_POLE = 1e-10
 """A mode that dies within one step, but still has a continuous equivalent."""
 _NARROWEST_ANGLE = 1e-9
 _RIDGE = 1e-10
-
-
-@njit(cache=True)
-def _states(poles: np.ndarray, b: np.ndarray, drive: np.ndarray, state: np.ndarray) -> np.ndarray:
-    states = np.empty((len(drive), len(poles)), np.complex128)
-    for row in range(len(drive)):
-        for mode, pole in enumerate(poles):
-            states[row, mode] = state[mode]
-            value = pole * state[mode]
-            for channel in range(b.shape[1]):
-                value += b[mode, channel] * drive[row, channel]
-            state[mode] = flushed(value)
-    return states
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +35,7 @@ class Modes:
 
     def states(self, drive: np.ndarray, state: np.ndarray) -> np.ndarray:
         """The states at each row, from `state`, which is moved on to the end."""
-        return _states(self.poles, np.ascontiguousarray(self.b), drive, state)
+        return mode_states(self.poles, self.b, drive, state)
 
     def respond(self, drive: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
         state = np.zeros(len(self.poles), complex) if start is None else start.astype(complex)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.linalg import eigvals
-from scipy.ndimage import uniform_filter1d
 
 from pysurr.fitting.linear.modes import LeastSquares, Modes, Trial, fits_by_output, stable_poles
 from pysurr.fitting.linear.records import Condensed, Records, complex_columns, order_of, real_columns
@@ -25,7 +24,8 @@ def more_poles(records: Records, modes: Modes | None, count: int) -> np.ndarray:
         tapered = (error - error.mean(axis=0)) * np.hanning(len(error))[:, None]
         power += (np.abs(np.fft.rfft(tapered, length, axis=0)) ** 2).sum(axis=1)
     # White noise would draw every new pole to the highest frequencies.
-    power = uniform_filter1d(power, 9 if length > 2000 else 3)
+    reach = 4 if length > 2000 else 1
+    power = np.convolve(np.pad(power, reach, "symmetric"), np.ones(2 * reach + 1), "valid")
     cumulative = np.cumsum(np.maximum(power[1:] - 3 * np.median(power), 0))
     pairs = count // 2
     shares = np.r_[(np.arange(pairs) + 0.5) / max(pairs, 1), [0.5] * (count % 2)]

@@ -9,37 +9,13 @@ from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
-from numba import njit
 from scipy.linalg.lapack import dtpqrt
 
+from pysurr.fitting.linear import filters
 from pysurr.fitting.problem import Problem, Run, Scale
 
 _BLOCK_ROWS = 1024
 _STATIC_WEIGHT = 30.0
-
-
-@njit(cache=True)
-def flushed(value: complex) -> complex:
-    """Zero in place of a number that has decayed to nothing, since subnormal numbers are very slow."""
-    return value if abs(value.real) + abs(value.imag) > 1e-60 else 0j
-
-
-@njit(cache=True)
-def _filter(
-    signals: np.ndarray, poles: np.ndarray, mix: np.ndarray, state: np.ndarray, stride: int, kept: np.ndarray
-) -> None:
-    """Keeps every `stride`-th value, by pole, of each signal filtered, their mix filtered again, and the free decay."""
-    count = mix.shape[1]
-    for row in range(len(signals)):
-        if row % stride == 0:
-            kept[row // stride] = state
-        for mode, pole in enumerate(poles):
-            mixed = 0j
-            for channel in range(count):
-                mixed += mix[mode, channel] * state[mode, channel]
-                state[mode, channel] = flushed(pole * state[mode, channel] + signals[row, channel])
-            state[mode, count] = flushed(pole * state[mode, count] + mixed)
-            state[mode, count + 1] = flushed(pole * state[mode, count + 1])
 
 
 def real_columns(values: np.ndarray, poles: np.ndarray) -> np.ndarray:
@@ -165,8 +141,7 @@ class Records:
             span = _BLOCK_ROWS * self.stride
             for first in range(0, len(drive), span):
                 signals = np.concatenate([drive[first : first + span], response[first : first + span]], axis=1)
-                kept = np.empty((ceil(len(signals) / self.stride), *state.shape), complex)
-                _filter(signals, poles.astype(complex), weights, state, self.stride, kept)
+                kept = filters.filtered(poles, weights, signals, state, self.stride)
                 block = columns(kept, signals[:: self.stride])
                 factor = dtpqrt(0, min(16, len(factor)), factor, block, overwrite_a=True, overwrite_b=True)[0]
         rows = factor[nuisance:, nuisance:] / np.sqrt(self.rows)
