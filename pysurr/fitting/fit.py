@@ -29,7 +29,7 @@ from pysurr.validation.speed import seconds_per_step
 from pysurr.validation.summary import fit_summary
 
 Ports = Sequence[str] | Mapping[str, Range | None]
-_STABILITY_TRIES = 4
+_STABILITY_TRIES = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,11 +192,16 @@ class _Bench:
 
     def first_stable(self, ranked: Sequence[Candidate]) -> tuple[Candidate, Stability]:
         """The next best takes the place of one that diverges in the long run, and a linear one never does."""
-        verdicts = []
-        for candidate in [*ranked[:_STABILITY_TRIES], *(each for each in ranked if each.family == "linear")]:
+        subject, verdicts = self.subject, []
+        # The rounds of one network tend to share a fault.
+        best_of_size = {(each.family, each.weights): each for each in reversed(ranked)}.values()
+        unlike = [each for each in ranked if each in best_of_size][:_STABILITY_TRIES]
+        for candidate in dict.fromkeys([*unlike, *(each for each in ranked if each.family == "linear")]):
             surrogate, fmu = self.exported(candidate.surrogate)
-            verdict = stability.proved(surrogate) or stability.tested(
-                surrogate, fmu, self.subject.long_system(stability.LONGER), self.subject.instance
+            verdict = (
+                stability.proved(surrogate)
+                or stability.strayed(surrogate, fmu, subject.instance, subject.hardest)
+                or stability.tested(surrogate, fmu, subject.long_system(stability.LONGER), subject.instance)
             )
             if verdict.verdict != "failed":
                 return candidate, verdict

@@ -105,6 +105,8 @@ class LinearModel:
 @dataclass(frozen=True, eq=False)
 class LinearFit:
     surrogate: Surrogate
+    continuous: Surrogate
+    """The same, or if that is discrete, one that equals it at the samples only."""
     core: LinearModel
     cores_by_order: dict[int, LinearModel]
 

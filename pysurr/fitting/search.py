@@ -91,7 +91,7 @@ class Search:
         if (
             family in (None, "linear")
             and self._done()
-            and self.subject.lengthen(linear.surrogate, self.budget.until(0.5))
+            and self.subject.lengthen(linear.continuous, self.budget.until(0.5))
         ):
             self.score.cache_clear()
             linear = self._linear(0.7 * self.end)
@@ -158,7 +158,7 @@ class Search:
 
     def _linear(self, end: float) -> LinearFit:
         self.progress("Fitting the linear family", None)
-        from pysurr.fitting.linear.identify import identify  # Numba is slow to load, and bad input should not wait
+        from pysurr.fitting.linear.identify import identify  # SciPy is slow to load, and bad input should not wait
 
         # What is good enough in open loop need not be in a scenario, and a few more states cost little.
         target = None if self.subject.scenarios or self.subject.problem.fed_back else self.target

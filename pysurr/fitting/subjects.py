@@ -20,6 +20,7 @@ from pysurr.sampling import logs, probe
 from pysurr.sampling.campaign import Campaign, default_folder
 from pysurr.sampling.design import Sampler
 from pysurr.sampling.plant import Range, plant_of
+from pysurr.sampling.switches import refuse_cut_off_inputs
 from pysurr.surrogates.definition import Port, Surrogate, names
 from pysurr.validation.cases import Case
 from pysurr.validation.free_run import free_run
@@ -55,6 +56,9 @@ class Subject(Protocol):
 
     def long_system(self, times: int) -> System:
         """Drives the original for so many times the length of a held-out run."""
+
+    def hardest(self, difficulty: Callable[[System], float]) -> Case | None:
+        """Of many new signals the most difficult, if any is above 0 and the original can be run on it."""
 
     def lone_system(self, rows: int) -> System:
         """The original alone, with inputs for so many rows."""
@@ -116,12 +120,13 @@ class Simulated:
         first = sampler.sample({"training": wanted.runs or 8, "validation": 4, "test": 4}, in_time, needed=True)
         training, validation = first["training"] + sampler.replay("training", own[0]), first["validation"]
         self.test = first["test"] + sampler.replay("test", own[1])
+        self.alone = plant.alone(training)
+        refuse_cut_off_inputs(self.alone, self.campaign, training[0], timing.step)
         if not np.ptp(np.concatenate([run.outputs for run in training]), axis=0).any():
             raise RunError(
                 f"The outputs of {description.path.name} stay constant in all runs. "
                 "Check the inputs and their ranges, and whether the runs are long enough (--duration)."
             )
-        self.alone = plant.alone(training)
         self.added: list[Run] = []
         self.aimed = 0
         if plant.fed_back and recipe.family != "narx":
@@ -166,14 +171,18 @@ class Simulated:
         return np.array(columns).T
 
     def held_out(self, linear: bool) -> list[Case]:
-        step, start = self.problem.step, self.plant.start_time
         # A probed length may be too short. And stable modes can mimic a growing or timed response for one run's length.
         if linear or not (self.recipe.duration or self.recipe.sampling.scenario):
             self.test += self.sampler.longer()
-        return [
-            Case(f"run {number}", self.sampler.system_of([run]), self.instance, start + step * np.arange(len(run)), run)
-            for number, run in enumerate(self.test, 1)
-        ]
+        return [self._case(f"run {number}", run) for number, run in enumerate(self.test, 1)]
+
+    def _case(self, name: str, run: Run) -> Case:
+        time = self.plant.start_time + self.problem.step * np.arange(len(run))
+        return Case(name, self.sampler.system_of([run]), self.instance, time, run)
+
+    def hardest(self, difficulty: Callable[[System], float]) -> Case | None:
+        run = self.sampler.hardest(difficulty)
+        return self._case("hardest", run) if run else None
 
     def lengthen(self, linear: Surrogate, seconds_left: Callable[[], float]) -> bool:
         timing = self.sampler.timing
@@ -318,6 +327,9 @@ class Measured:
 
     def envelope(self) -> dict[str, Range]:
         return _observed(self.inputs + self.outputs, [np.c_[run.inputs, run.outputs] for run in self.split.joined])
+
+    def hardest(self, difficulty: Callable[[System], float]) -> Case | None:
+        return None
 
     def long_system(self, times: int) -> System:
         return self.lone_system(times * min(max(map(len, self.split.test)), _LONGEST_LOG_RUN))

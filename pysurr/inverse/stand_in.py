@@ -72,7 +72,7 @@ def with_stand_in(original: BatchedModel, experiment: Experiment, folder: Path, 
         feedthrough=np.array([[each is None or port.variable.name in each for port in inputs] for each in depends]),
         idle=idle,
     )
-    linear = identify(problem).surrogate
+    linear = identify(problem).continuous
     spread = np.maximum(runs[0].outputs.std(axis=0), experiment.spread)
     error = float((rmse(simulate(linear, runs[0].inputs) - runs[0].outputs) / spread).max())
     if not error < _ALLOWED:

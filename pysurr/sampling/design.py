@@ -16,7 +16,8 @@ from pysurr.sampling.probe import Timing
 from pysurr.surrogates.definition import names
 
 Role = Literal["training", "validation", "test"]
-_STREAMS = {"training": 0, "validation": 1, "test": 2, "added": 3}
+_STREAMS = {"training": 0, "validation": 1, "test": 2, "added": 3, "shaken": 4, "trial": 5}
+_TRIALS = 100
 _TURNS = 5
 _SHORTEST_RUN = 20
 
@@ -96,7 +97,7 @@ class Sampler:
         """Replays the starts of closed-loop runs in open loop, with each input disturbed on its own."""
         wanted = []
         for index, run in enumerate(runs):
-            random = np.random.default_rng([self.seed, len(_STREAMS), index])
+            random = np.random.default_rng([self.seed, _STREAMS["shaken"], index])
             rows = max(len(run) // 5, min(len(run), 100))
             reach = [Channel(each.name, -0.1, 0.1, 0) for each in alone.channels]
             shake = excite(
@@ -114,6 +115,16 @@ class Sampler:
             kept.append(run.part(0, len(run) if near.all() else int(np.argmin(near))))
         return [run for run in kept if len(run) >= _SHORTEST_RUN]
 
+    def hardest(self, difficulty: Callable[[System], float]) -> Run | None:
+        """The original's run on the most difficult of many new experiments, which are the same at each call."""
+        found = [difficulty(self.plant.system_for(self._numbered("trial", index))) for index in range(_TRIALS)]
+        if not max(found) > 0:
+            return None
+        (result,) = self.campaign.results(
+            self.plant, [self._numbered("trial", int(np.argmax(found)))], "Simulating the FMU"
+        )
+        return self._usable(result)
+
     def made(self, run: Run) -> bool:
         return run in self._origins
 
@@ -124,8 +135,10 @@ class Sampler:
         return self.plant.system_for(replace(self._origins[runs[0]], inputs=inputs))
 
     def _experiment(self, stream: str) -> Experiment:
-        index = self._drawn[stream]
         self._drawn[stream] += 1
+        return self._numbered(stream, self._drawn[stream] - 1)
+
+    def _numbered(self, stream: str, index: int) -> Experiment:
         random = np.random.default_rng([self.seed, _STREAMS[stream], index])
         channels, timing = self.plant.channels, self.timing
         # The shapes take turns, and in every other round the inputs differ in shape.

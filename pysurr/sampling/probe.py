@@ -243,7 +243,7 @@ def longer_timing(
     length, own_solver = timing.step * (timing.rows - 1), not plant.description.model_exchange
     took = campaign.seconds / max(campaign.simulated, 1)
     for window in length * np.array([10, 100, 1000]):
-        step = timing.step if own_solver else _round_down(window / _PROBE_ROWS)
+        step = timing.step * (1 if own_solver else max(1, round(window / _PROBE_ROWS / timing.step)))
         if window / step > MAX_ROWS / 4 or 20 * took > (left := seconds_left()):
             break
         runs = [result.run for result in _step_responses(plant, campaign, window, step) if result.run]

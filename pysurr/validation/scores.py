@@ -77,7 +77,7 @@ class Scores:
             for output, error in errors.items()
             if not error.nrmse <= self.tolerance
         ]
-        return found + ["it is not stable in a long run"] * (self.stability.verdict == "failed") + list(self.doubts)
+        return found + ["it is not stable"] * (self.stability.verdict == "failed") + list(self.doubts)
 
     @property
     def passed(self) -> bool:

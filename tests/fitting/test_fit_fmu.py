@@ -7,9 +7,14 @@ from distributed import LocalCluster
 
 import cosim
 import pysurr
+from cosim.progress import silent
+from pysurr.fitting.recipe import recipe_from
+from pysurr.fitting.subjects import Simulated
 from pysurr.surrogates import storage
-from pysurr.surrogates.definition import Port
+from pysurr.surrogates.definition import Port, Surrogate
+from pysurr.validation import stability
 from tests.fitting.originals import FORCE, POSITION, cart, linear_fmu, oscillator
+from tests.master.fmus import scripted
 from tests.modelica.support import needs_modelica
 from tests.third_party import gemseo_fmu
 
@@ -230,3 +235,42 @@ def test_a_fast_output_beside_a_slow_one_keeps_its_dynamics(tmp_path):
     assert result.passed
     table = cosim.run(result, values={"f": 1}, stop=0.3, step=0.01)
     assert table["speed"] == pytest.approx(1 - np.exp(-20 * table.time), abs=1e-3)
+
+
+def test_a_dead_time_is_right_between_the_samples_too(tmp_path):
+    decay = np.exp(-0.1 / 5)
+    a = np.eye(6, k=-1)
+    a[5, 4:] = 2 * (1 - decay), decay
+    arrays = {"A": a, "B": np.eye(6, 1), "C": np.eye(1, 6, 5), "D": 0, "d": 0, "c": np.zeros(6), "x0": np.zeros(6)}
+    delayed = Surrogate(family="linear", arrays=arrays, inputs=[FORCE], outputs=[POSITION], step=0.1, continuous=False)
+    original = pysurr.export(delayed, tmp_path / "delayed.fmu", platforms=["host"])
+    result = pysurr.fit(original, step=0.1, output=tmp_path / "fast.fmu")
+    assert result.scores.stability.verdict == "proved" and "time constant of 5 s" in result.scores.stability.evidence
+    table = cosim.run(result, values={"f": 1}, step=0.013, stop=20)
+    assert np.abs(table["x"] - 2 * (1 - np.exp(-np.maximum(table.time - 0.5, 0) / 5))).max() < 0.045
+
+
+def switched_lag():
+    ports = {"u": ("Real", "input", 0.0), "enable": ("Boolean", "input", False), "y": ("Real", "output", 0.0)}
+    return scripted(ports, "self.y += (self.enable * self.u - self.y) * (1 - math.exp(-h))")
+
+
+def test_an_input_that_a_switch_cuts_off_is_refused_until_the_switch_is_set():
+    options = {"inputs": {"u": (-1, 1)}, "step": 0.1, "duration": 10}
+    with pytest.raises(cosim.InputError, match=r"'u' has no effect while 'enable' stays false.*--set enable=true"):
+        pysurr.fit(switched_lag(), **options)
+    assert pysurr.fit(switched_lag(), values={"enable": True}, **options).scores.nrmse < 1e-3
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, None), (3, "failed")])
+def test_a_surrogate_that_leaves_its_ranges_fails_only_if_the_original_does_not_follow(
+    original, tmp_path, gain, verdict
+):
+    subject = Simulated(recipe_from(original), lambda: 100, silent)
+    copy = storage.load(original)
+    # Both go far beyond this envelope.
+    scaled = replace(copy, arrays=copy.arrays | {"C": gain * copy.arrays["C"]}, envelope={"x": (-5, 5)})
+    found = stability.strayed(
+        scaled, pysurr.export(scaled, tmp_path / "s.fmu", platforms=["host"]), "", subject.hardest
+    )
+    assert (found and found.verdict) == verdict

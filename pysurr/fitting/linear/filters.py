@@ -58,7 +58,7 @@ def _run_filters(
 def _run(entry: Entry, poles: np.ndarray, weights: np.ndarray, signals: np.ndarray, *rest: np.ndarray | int) -> None:
     """The arrays in `rest` are written to, so they must be complex and contiguous already."""
     memory = Memory()
-    given = map(np.ascontiguousarray, (poles, weights, signals), (complex, complex, float))
+    given = [np.ascontiguousarray(*each) for each in ((poles, complex), (weights, complex), (signals, float))]
     entry(*(memory.keep(each) if isinstance(each, np.ndarray) else each for each in (*given, *rest)))
 
 

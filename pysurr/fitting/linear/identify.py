@@ -12,6 +12,12 @@ from pysurr.fitting.linear.search import OrderSearch, Scored, start_of
 from pysurr.fitting.problem import LinearFit, LinearModel, Problem
 from pysurr.surrogates.definition import Port, Surrogate
 
+_ROWS_LOOKED_AT = 10_000
+_HELD_ERROR = 0.6
+"""The RMS error of a held value, over the change in a step, is the root of a third."""
+_UNSEEN = 1e-4
+"""In an output's standard deviations."""
+
 
 def identify(
     problem: Problem, target: float | None = None, seconds_left: Callable[[], float] = lambda: np.inf
@@ -23,7 +29,31 @@ def identify(
         chosen = search.run(target)
         cores = {order: _core(problem, search.all_rows, scored) for order, scored in sorted(search.by_order.items())}
         modes = search.static(chosen) or chosen.modes
-        return LinearFit(_surrogate(problem, search.all_rows, modes), cores[chosen.modes.order], cores)
+        continuous = surrogate = _surrogate(problem, search.all_rows, modes, continuous=True)
+        if _swings_between_samples(search.all_rows, modes):
+            surrogate = _surrogate(problem, search.all_rows, modes, continuous=False)
+        return LinearFit(surrogate, continuous, cores[chosen.modes.order], cores)
+
+
+def _swings_between_samples(records: Records, modes: Modes) -> bool:
+    """Whether the continuous model strays further from straight lines between the samples than held values would.
+
+    No single mode does so. But a dead time is matched at the samples by fast modes that cancel only there.
+    """
+    rates = np.log(modes.poles)
+    drives = [drive[:_ROWS_LOOKED_AT] for drive in records.drives[:8]]
+    runs = [modes.states(drive, np.zeros(len(rates), complex)) for drive in drives]
+    changes = np.concatenate([np.diff(run, axis=0) for run in runs])
+
+    def size(shares: np.ndarray | float) -> np.ndarray:
+        return np.asarray(np.sqrt(np.mean(((changes * shares) @ modes.c.T).real ** 2, axis=0)))
+
+    def swing(time: float) -> np.ndarray:
+        covered = np.divide(np.expm1(time * rates), np.expm1(rates), out=np.full_like(rates, time), where=rates != 0)
+        return size(covered - time)
+
+    swings = np.sqrt(np.mean([swing(time) ** 2 for time in (np.arange(8) + 0.5) / 8], axis=0))
+    return bool((swings > _HELD_ERROR * size(1.0) + _UNSEEN).any())
 
 
 def _first_state(problem: Problem, records: Records, modes: Modes) -> np.ndarray:
@@ -47,22 +77,23 @@ def _split(records: Records, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return weights, ones.sum(axis=1) - weights @ scale.centre, first / scale.spread[: first.shape[1]]
 
 
-def _surrogate(problem: Problem, records: Records, modes: Modes) -> Surrogate:
-    """The continuous model that, with its inputs held over each step, is exactly the discrete one."""
+def _surrogate(problem: Problem, records: Records, modes: Modes, continuous: bool) -> Surrogate:
+    """With its inputs held over each step, the continuous model is exactly the discrete one at the samples."""
     poles = modes.poles
     rates = np.log(poles)
     rates = np.minimum(rates.real, 0) + 1j * rates.imag
     rates.real[np.abs(poles) > 1 - 1e-15] = 0
     held = np.divide(rates, np.expm1(rates), out=np.ones_like(rates), where=rates != 0)
+    own, gain = (rates / problem.step, held / problem.step) if continuous else (poles, 1)
     sizes = np.sqrt((_visited(records, modes) ** 2).mean(axis=0))
     sizes = np.where(sizes > 0, sizes, 1)[:, None]
 
-    b, drift, _ = _split(records, real_columns(modes.b.T * held, poles).T / sizes / problem.step)
+    b, drift, _ = _split(records, real_columns(modes.b.T * gain, poles).T / sizes)
     d, offset, _ = _split(records, modes.d * records.output_scale.spread[:, None])
     follow = _split(records, real_columns(modes.b.T, poles).T / sizes)[2]
     start = real_columns(_first_state(problem, records, modes)[None], poles)[0] / sizes[:, 0]
     arrays = {
-        "A": real_matrix(rates) * sizes.T / sizes / problem.step,
+        "A": real_matrix(own) * sizes.T / sizes,
         "B": b,
         "c": drift,
         "C": real_columns(modes.c.conj(), poles) * sizes.T * records.output_scale.spread[:, None],
@@ -79,7 +110,7 @@ def _surrogate(problem: Problem, records: Records, modes: Modes) -> Surrogate:
         outputs=tuple(map(Port, problem.outputs)),
         parameters=tuple(map(Port, problem.parameters)),
         step=problem.step,
-        continuous=True,
+        continuous=continuous,
         state_nominals=(1.0,) * modes.order,
     )
 
