@@ -16,7 +16,7 @@ from lxml.etree import _Element as Element
 from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.fmu.archive import Archive
-from cosim.fmu.description import BASE_UNITS, Description, Experiment, Interface, Unit, Variable
+from cosim.fmu.description import BASE_UNITS, OUTPUT_ALIAS, Description, Experiment, Interface, Unit, Variable
 from cosim.reading import refuse_modelica, version_of
 
 Keyed = dict[int, Variable]
@@ -69,7 +69,7 @@ def _description(archive: Archive, root: Element) -> Description:
         token=root.get("instantiationToken") or root.get("guid", ""),
         tool=root.get("generationTool", ""),
         summary=root.get("description", ""),
-        variables=_by_name(listed),
+        variables=_with_hidden_starts(_by_name(listed)),
         co_simulation=co_simulation,
         model_exchange=model_exchange,
         scheduled_execution=root.find("ScheduledExecution") is not None,
@@ -227,6 +227,16 @@ def _by_name(listed: list[Variable]) -> dict[str, Variable]:
             if twin.causality != "local":
                 raise ValueError(f"two variables are named '{each.name}'")
             variables[each.name] = each
+    return variables
+
+
+def _with_hidden_starts(variables: dict[str, Variable]) -> dict[str, Variable]:
+    """Whatever the tool, since a surrogate keeps the hidden state's name for a start that stays settable."""
+    for name, state in variables.items():
+        if OUTPUT_ALIAS in name and state.is_settable:
+            output = variables.get(name.replace(OUTPUT_ALIAS, ""))
+            if output and not output.is_settable:
+                output.start_in = name
     return variables
 
 

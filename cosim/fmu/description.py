@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
+OUTPUT_ALIAS = "_D_outputAlias_"
+"""OpenModelica puts this before the name of a state that is also an output."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Variable:
     """For an FMI 3 alias, the variable that it is another name for. Dependencies use that variable's name."""
     clocked: bool = False
     """It has a value only when an FMI 3 clock ticks."""
+    start_in: str | None = None
+    """For an output that OpenModelica copies from a hidden state, that state, which takes its start value."""
 
     @property
     def is_real(self) -> bool:
@@ -62,7 +66,8 @@ class Variable:
     @property
     def is_settable(self) -> bool:
         """Whether it may be given a value before a run."""
-        return self.causality == "input" or (self.initial in ("exact", "approx") and self.variability != "constant")
+        has_start = self.initial in ("exact", "approx") and self.variability != "constant"
+        return self.causality == "input" or has_start or self.start_in is not None
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,11 @@ class Description:
 
     def with_causality(self, *causalities: str) -> list[Variable]:
         return [variable for variable in self.variables.values() if variable.causality in causalities]
+
+    def start_name(self, name: str) -> str:
+        """The variable that takes a value which is given under this name before a run."""
+        variable = self.variables.get(name)
+        return (variable and variable.start_in) or name
 
     @property
     def from_openmodelica(self) -> bool:

@@ -47,7 +47,7 @@ def named_setups(system: System) -> Names:
         if len(ports) < size:
             whole = values[member].get(variable) or parse_value(ports[0].variable, ports[0].variable.start, size, name)
             given = [*whole[: ports[0].element], *given, *whole[ports[0].element + 1 :]]
-        values[member][variable] = given
+        values[member][names.setups[member].description.start_name(variable)] = given
     return names
 
 

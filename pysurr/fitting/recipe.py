@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike
+from cosim.fmu.describe import describe
+from cosim.fmu.description import Description
 from cosim.reading import content_key
 from cosim.system.load import load_system
 from cosim.toml_files import flattened, path_from, read_toml, validated
@@ -136,7 +139,16 @@ def recipe_from(source: PathLike | Sequence[PathLike], **keywords: Any) -> Recip
     if recipe.rig or recipe.cylinder:
         recipe.family = recipe.family or RIG_FAMILIES[0]
     _check(recipe)
+    if recipe.of_fmu and recipe.family not in RIG_FAMILIES and (recipe.parameters or recipe.values):
+        with suppress(InputError):  # an unreadable FMU is reported when it is sampled
+            _name_hidden_starts(recipe, describe(recipe.source[0]))
     return recipe
+
+
+def _name_hidden_starts(recipe: Recipe, original: Description) -> None:
+    """A surrogate cannot have a parameter and an output of one name."""
+    recipe.parameters = {original.start_name(name): limits for name, limits in recipe.parameters.items()}
+    recipe.values = {original.start_name(name): value for name, value in recipe.values.items()}
 
 
 def _read(path: Path) -> dict[str, Any]:
