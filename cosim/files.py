@@ -39,6 +39,13 @@ class WriteError(OSError):
     """A file could not be written. It is no RunError, since a batch would then blame the model."""
 
 
+def check_suffix(destination: PathLike, content: str, *suffixes: str) -> None:
+    """Refuse a name that is meant for another kind of file, which may be one to keep. A device or a pipe takes any."""
+    path = Path(destination)
+    if path.suffix.lower() not in suffixes and not (path.is_char_device() or path.is_fifo()):
+        raise InputError(f"{path} is no name for {content}. End it in {' or '.join(suffixes)}.")
+
+
 def writable(destination: PathLike, *sources: PathLike) -> Path:
     """Check before a long job that its result can be written, and that it would not replace one of its `sources`."""
     path = Path(destination)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from cosim.errors import InputError, RunError, unknown_name
-from cosim.files import PathLike, Scratch, replacing, writable
+from cosim.files import PathLike, Scratch, check_suffix, replacing, writable
 from cosim.fmu.archive import Archive, unpack
 from cosim.fmu.describe import describe, is_true
 from cosim.fmu.description import Description
@@ -70,7 +70,7 @@ def check(
         if name not in reference.variables:
             raise unknown_name("variable", name, reference.variables, reference.path.name)
     if output is not None:
-        writable(output, source, *([] if against is None else [against]))
+        check_suffix(writable(output, source, *([] if against is None else [against])), "JSON", ".json")
     with Archive(source) as archive:
         claims = archive.xml("modelDescription.xml").xpath("CoSimulation | ModelExchange")[-1:]
         needs_tool = "resources/slavemodule.txt" in archive.entries or _claimed(claims, "needsExecutionTool")

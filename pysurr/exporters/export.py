@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cosim.errors import InputError, unknown_name
-from cosim.files import PathLike, replacing, writable
+from cosim.files import PathLike, check_suffix, replacing, writable
 from cosim.progress import Progress, silent
 from pysurr.exporters.layout import Layout
 from pysurr.exporters.modelica import modelica_block
@@ -36,13 +36,14 @@ def export(
         raise unknown_name("format", format, FORMATS)
     if format != "native" and fmi != 2:
         raise InputError(f"Only the native format comes in FMI {fmi}. Leave out --fmi, or use --format native.")
-    if Path(output).suffix.lower() == (".fmu" if format == "modelica" else ".mo"):
+    if format != "modelica" and Path(output).suffix.lower() == ".mo":
         raise InputError(f"{output} is no name for the {format} format. Use .mo with --format modelica, else .fmu.")
     asked = [platforms] if isinstance(platforms, str) else platforms or ["all"]
     chosen = choose_platforms(asked)
     if format == "pythonfmu":
         require_binaries(choose_platforms(name for name in asked if name.lower() != "all"))
     path = writable(output) if isinstance(source, Surrogate) else writable(output, source)
+    check_suffix(path, f"the {format} format", ".mo" if format == "modelica" else ".fmu")
     surrogate = source if isinstance(source, Surrogate) else storage.load(source)
     layout = Layout(surrogate)
     if format == "modelica":

@@ -11,7 +11,7 @@ from typing import Any
 
 from lxml.etree import Element, tostring
 
-from cosim.files import PathLike, replacing, writable
+from cosim.files import PathLike, check_suffix, replacing, writable
 from cosim.fmu.description import BASE_UNITS
 from cosim.hil import runtime
 from cosim.hil.devices import TOOL, Config
@@ -51,6 +51,7 @@ def adapter(
     file's other keys: `timeout`, `resend`, `step`, `baud`, `local_port` and a driver's `options`.
     """
     path = writable(output, *filter(None, [source, driver and driver.rpartition(":")[0]]))
+    check_suffix(path, "an FMU", ".fmu")
     channels, keys = {"commands": commands, "measures": measures}, {"unit": units or {}, "rate": rates or {}}
     config = rig_configuration(source, channels, keys, udp=udp, tcp=tcp, serial=serial, driver=driver, **settings)
     package = {file.name: file.read_bytes() for file in sorted(Path(runtime.__file__).parent.glob("*.py"))}

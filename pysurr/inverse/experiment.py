@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from cosim.errors import InputError, unknown_name
-from cosim.files import PathLike, writable
+from cosim.files import PathLike, check_suffix, writable
 from cosim.fmu.batched.host import Points
 from cosim.fmu.batched.model import BatchedModel, names_of, start_of
 from cosim.signals.columns import numeric_columns, refuse_misnamed_columns
@@ -156,11 +156,16 @@ def described(port: Port) -> definition.Port:
 
 
 def destinations(wanted: Sequence[PathLike | None], source: TableSource, fmu: PathLike) -> list[Path]:
-    """Check before the work that each file can be written, and replaces neither an input nor another of them."""
+    """Check before the work that each file can be written, and replaces neither an input nor another of them.
+
+    The second that is `wanted` is the report.
+    """
     read = [fmu, *filter(None, [_file_of(source)])]
     paths = [writable(path, *read) for path in wanted if path is not None]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError(f"Two results would go to the same file ({', '.join(map(str, paths))}). Give each its own.")
+    if (report := wanted[1]) is not None:
+        check_suffix(report, "an HTML report", ".html", ".htm")
     return paths
 
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from cosim.errors import InputError
-from cosim.files import PathLike, Scratch, cache_folder, changing, replacing, writable
+from cosim.files import PathLike, Scratch, cache_folder, changing, check_suffix, replacing, writable
 from cosim.process import usable_cores
 from cosim.progress import Progress, silent
 from pysurr.modelica import binary, packaging, reference
@@ -40,8 +39,8 @@ def build(
     """
     wanted = request(source, model, library, values or {})
     is_folder = output is not None and (Path(output).is_dir() or not (Path(output).suffix or Path(output).exists()))
-    if output is not None and not is_folder and writable(output, *wanted.modelica_files()).suffix == ".mo":
-        raise InputError(f"{output} is a Modelica file's name. End the FMU's in .fmu.")
+    if output is not None and not is_folder:
+        check_suffix(writable(output, *wanted.modelica_files()), "an FMU", ".fmu")
     cached, warnings = _cached(find(progress), wanted, progress)
     for warning in warnings:
         logging.getLogger("pysurr").warning("%s", warning)

@@ -83,7 +83,7 @@ def test_all_builds_every_reference_model(tmp_path):
         (["lag.mo", "--set", "k=1); end X; //"], "--set"),
         (["spring", "--set", "u=1"], "not a parameter"),
         (["lag.mo", "-o", "lag.mo"], "also an input"),
-        (["spring", "-o", "lag.mo"], "Modelica file's name"),
+        (["spring", "-o", "lag.mo"], "no name for an FMU"),
     ],
 )
 def test_bad_arguments_are_explained_and_write_nothing(cli, tmp_path, arguments, message):
