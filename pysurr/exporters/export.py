@@ -36,7 +36,7 @@ def export(
         raise unknown_name("format", format, FORMATS)
     if format != "native" and fmi != 2:
         raise InputError(f"Only the native format comes in FMI {fmi}. Leave out --fmi, or use --format native.")
-    if format != "modelica" and Path(output).suffix.lower() == ".mo":
+    if Path(output).suffix.lower() == (".fmu" if format == "modelica" else ".mo"):
         raise InputError(f"{output} is no name for the {format} format. Use .mo with --format modelica, else .fmu.")
     asked = [platforms] if isinstance(platforms, str) else platforms or ["all"]
     chosen = choose_platforms(asked)

@@ -84,7 +84,7 @@ def with_stand_in(original: BatchedModel, experiment: Experiment, folder: Path, 
     starts = tuple(replace(port, start=float(start)) for port, start in zip(plain(inputs), centre, strict=True))
     fmu = export(
         replace(linear, inputs=starts, outputs=plain(experiment.sensors)),
-        folder / experiment.fmu.name,
+        folder / f"{experiment.fmu.stem}.fmu",
         platforms=["host"],
     )
     names = names_of(fmu, {})
