@@ -23,7 +23,7 @@ from cosim.signals.escaping import escaped
 from cosim.signals.statistics import statistics
 from cosim.signals.table import Table
 from cosim.system.assemble import assemble
-from cosim.system.plain import plain
+from cosim.system.plain import by_name, plain, ranges_by_name
 from cosim.system.system import System, Value
 
 FORMAT_VERSION = 1
@@ -72,8 +72,8 @@ def sweep(
     `input`, `values` and the settings are those of `run`.
     """
     system = assemble(source, input, values, **settings)
-    names, points = design(grid or {}, parameters or {}, samples, seed)
-    if fixed := set(names) & set(values or {}):
+    names, points = design(by_name("grid", grid, "[1, 2, 3]"), ranges_by_name("parameters", parameters), samples, seed)
+    if fixed := set(names) & set(by_name("values", values)):
         raise InputError(f"'{min(fixed)}' is both set and swept. Choose one.")
     folder = Path(output)
     if folder.is_file() or folder.suffix.lower() in (".csv", ".parquet"):
@@ -105,6 +105,9 @@ def design(
     grid: Mapping[str, Iterable[Value]], ranges: Mapping[str, tuple[float, float]], samples: int | None, seed: int
 ) -> tuple[list[str], list[tuple[Value, ...]]]:
     """The swept names and each run's values. The random points are a Latin hypercube, the same at each grid point."""
+    for name, given in grid.items():
+        if isinstance(given, str) or not isinstance(plain(given), Iterable):
+            raise InputError(f"The grid of '{name}' is the single value {given!r}. Give a list, such as [1, 2, 3].")
     levels = {name: [plain(each) for each in grid[name]] for name in grid}
     if not levels and not ranges:
         raise InputError("There is nothing to sweep. Give --grid NAME=A,B,C or --parameter NAME=LO:HI.")
@@ -117,6 +120,8 @@ def design(
     for name, (low, high) in ranges.items():
         if not -math.inf < low < high < math.inf:
             raise InputError(f"The range of '{name}' must run from a lower to a higher number, not {low}:{high}.")
+    if not isinstance(plain(samples), int | None):
+        raise InputError(f"The number of samples must be whole, unlike {samples!r}.")
     if seed < 0:
         raise InputError(f"The seed must not be negative, as {seed} is.")
     draws = 1 if samples is None else samples

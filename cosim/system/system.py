@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.signals.table import Table
+from cosim.system.plain import by_name
 from cosim.system.signals import Column, Signal
 
 Value = float | int | bool | str | Sequence[float | int | bool | str]
@@ -122,7 +123,7 @@ class System:
         if name in self.components:
             raise InputError(f"There is already an instance named '{name}'. Give each its own name.")
         self.components[name] = Component(Path(fmu).absolute(), **options)
-        self.values.update({qualified(name, variable): value for variable, value in (values or {}).items()})
+        self.values.update({qualified(name, variable): value for variable, value in by_name("values", values).items()})
         return self
 
     def connect(self, source: str, target: str, gain: float = 1.0, offset: float = 0.0) -> Self:

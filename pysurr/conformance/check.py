@@ -22,6 +22,7 @@ from cosim.fmu.description import Description
 from cosim.hil.devices import refuse_adapters
 from cosim.process import usable_cores
 from cosim.progress import Progress, silent
+from cosim.system.plain import by_name, ranges_by_name
 from pysurr.conformance.against import compare_ports, compare_responses, run_in_master
 from pysurr.conformance.c_host import run_in_c_host
 from pysurr.conformance.child import run_child
@@ -57,6 +58,8 @@ def check(
     `inputs` gives the ranges in which inputs move. `against` also compares ports and responses with that FMU, whose
     parameters `values` sets, up to `tolerance` percent NRMSE. `output` is a JSON file to write.
     """
+    inputs, values = ranges_by_name("inputs", inputs), by_name("values", values)
+    skip = [skip] if isinstance(skip, str) else skip
     for name in skip:
         if name not in PROBES:
             raise unknown_name("probe", name, PROBES)
@@ -64,7 +67,7 @@ def check(
         raise InputError("The time limit must be between 0 and 1e6 s, and the tolerance and seed not negative.")
     description, reference = describe(source), None if against is None else describe(against)
     refuse_adapters(each.path for each in (description, reference) if each)
-    for name in values or {}:
+    for name in values:
         if reference is None:
             raise InputError("--set gives the original's parameters, so it needs --against.")
         if name not in reference.variables:
@@ -75,7 +78,7 @@ def check(
         claims = archive.xml("modelDescription.xml").xpath("CoSimulation | ModelExchange")[-1:]
         needs_tool = "resources/slavemodule.txt" in archive.entries or _claimed(claims, "needsExecutionTool")
     trained, fitted_with = _training_conditions(source)
-    trial = design_trial(description, trained, inputs or {}, step, seed)
+    trial = design_trial(description, trained, inputs, step, seed)
 
     with Scratch() as scratch:
         serialises = _claimed(claims, "canSerializeFMUstate", "canSerializeFMUState")
@@ -90,9 +93,7 @@ def check(
             "pyfmi": session.pyfmi,
         }
         if reference is not None:
-            given = {name: each for name, each in fitted_with.items() if name in reference.variables} | dict(
-                values or {}
-            )
+            given = {name: each for name, each in fitted_with.items() if name in reference.variables} | values
             probes["ports"] = partial(compare_ports, description, reference)
             probes["response"] = partial(compare_responses, description, reference, trial, given, tolerance, time_limit)
         findings = _findings(probes, skip, f"Checking {description.path.name}", progress)

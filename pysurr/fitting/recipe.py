@@ -1,7 +1,7 @@
 """All that decides a fit, from a recipe file, from keywords, or from both."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +14,7 @@ from cosim.fmu.describe import describe
 from cosim.fmu.description import Description
 from cosim.reading import content_key
 from cosim.system.load import load_system
+from cosim.system.plain import plain
 from cosim.toml_files import flattened, path_from, read_toml, validated
 from pysurr.exporters.export import FORMATS
 from pysurr.sampling.excitation import SHAPES
@@ -31,9 +32,9 @@ _PATHS = {
 
 
 def _pair(limits: Any) -> Any:
-    if not isinstance(limits, Sequence) or isinstance(limits, str) or len(limits) != 2:
+    if not isinstance(pair := plain(limits), list) or len(pair) != 2:
         raise ValueError(f"{limits!r} is not a range. Give two numbers, such as [-10, 10].")
-    return limits
+    return pair
 
 
 def _rising(limits: tuple[float, float]) -> tuple[float, float]:
@@ -49,9 +50,9 @@ def _listed(items: Any) -> Any:
 def _by_name(ports: Any) -> Any:
     """Names alone stand for names without ranges, and so does an empty range."""
     if isinstance(ports, Mapping):
-        return {name: None if limits in ([], ()) else limits for name, limits in ports.items()}
-    ports = _listed(ports)
-    return dict.fromkeys(ports) if isinstance(ports, Sequence) and all(isinstance(x, str) for x in ports) else ports
+        return {name: None if plain(limits) == [] else limits for name, limits in ports.items()}
+    ports = _listed(plain(ports))
+    return dict.fromkeys(ports) if isinstance(ports, Collection) and all(isinstance(x, str) for x in ports) else ports
 
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]

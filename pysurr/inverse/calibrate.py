@@ -16,6 +16,7 @@ from cosim.files import PathLike, replacing
 from cosim.fmu.batched.model import names_of
 from cosim.progress import Progress, silent
 from cosim.signals.table import Table, TableSource
+from cosim.system.plain import by_name, ranges_by_name
 from cosim.system.setups import check_choice
 from cosim.system.system import Value
 from pysurr.inverse import glitches
@@ -79,7 +80,7 @@ def calibrate(
     `interpolation` is how the inputs move between rows; by default whichever fits clearly best, else linear.
     The values go to the TOML file `output`, and an HTML page to `report` (by default beside `output`).
     """
-    values = dict(values or {})
+    values, parameters = by_name("values", values), ranges_by_name("parameters", parameters)
     if interpolation != "auto":
         check_choice("interpolation", interpolation, Interpolation)
     if output is not None:

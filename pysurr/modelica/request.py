@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cosim.errors import InputError, unknown_name
 from cosim.files import PathLike
+from cosim.system.plain import by_name
 from pysurr.modelica import reference
 from pysurr.modelica.omc import installed_libraries, quoted
 
@@ -75,7 +76,9 @@ def request(
     folders = [_library(path) for path in ([library] if isinstance(library, str | os.PathLike) else library)]
     packages = [path for path in folders if _is_loadable(path)]
     collections = [path for path in folders if not _is_loadable(path)]
-    literals = tuple(sorted((_parameter_name(key), _literal(value)) for key, value in values.items()))
+    literals = tuple(
+        sorted((_parameter_name(key), _literal(value)) for key, value in by_name("values", values).items())
+    )
     return Request(top, model, name, tuple(packages), (*collections, reference.library_folder().parent), literals)
 
 
