@@ -193,8 +193,10 @@ def _summary(names: list[str], points: Sequence[tuple[Value, ...]], rows: list[d
 
 
 def _parameter_column(levels: Sequence[Value]) -> pl.Series:
-    """Values from the command line are text, but numbers should sort and plot as numbers."""
+    """Values from the command line are text, but numbers should sort and plot as numbers, and Booleans filter."""
     text = pl.Series([" ".join(map(str, each)) if isinstance(each, list | tuple) else str(each) for each in levels])
+    if (folded := text.str.to_lowercase()).is_in(["true", "false"]).all():
+        return folded == "true"
     casts = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
     return next((numbers for numbers in casts if not numbers.has_nulls()), text)
 

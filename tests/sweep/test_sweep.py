@@ -146,3 +146,10 @@ def test_a_cluster_receives_the_fmu(ramp, tmp_path, monkeypatch):
         result = sweep(system, grid={"a": [-1, 1, 2]}, cluster=cluster.scheduler_address, output="out", **TIMES)
     assert result.summary["final(y)"].to_list() == [None, 1, 2]
     assert result.table(3)["y"].tolist() == [2] * 5
+
+
+def test_booleans_on_the_grid_are_booleans_in_the_summary(tmp_path):
+    variables = {"on": ("Boolean", "parameter", False), "y": ("Real", "output", 0.0)}
+    fmu = scripted(variables, step="self.y = float(self.on)")
+    sweep(fmu, grid={"on": ["true", False]}, output=tmp_path, **TIMES)
+    assert pl.read_csv(tmp_path / "summary.csv").select("on", "final(y)").rows() == [(True, 1), (False, 0)]
