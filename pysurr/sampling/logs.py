@@ -43,13 +43,20 @@ class Split:
 
 
 def read_signals(path: PathLike, inputs: Sequence[Port], outputs: Sequence[Port] = (), required: bool = True) -> Table:
-    """The columns for these ports, under their names and in their units, with NaN in empty cells."""
+    """The columns for these ports, under their names and in their units, with NaN in empty cells.
+
+    All are floats, except those of true and false, and those without gaps for a Boolean port.
+    """
     ports = {port.name: port for port in (*inputs, *outputs)}
-    table = numeric_columns(read_table(path, needed=list(ports), keep_gaps=True), ports)
+    logged = select_columns(read_table(path, needed=list(ports), keep_gaps=True), ports)
+    table = numeric_columns(logged, ports)
     if required and (missing := [name for name in ports if name not in table.columns]):
         raise unknown_name("column", missing[0], read_table(path, keep_gaps=True).names, str(path))
     for name in table.columns.keys() & {port.name for port in inputs}:
         table.columns[name] = _held_if_logged_on_change(table.time, table[name])
+    for name, column in table.columns.items():
+        if logged[name].dtype == bool or (ports[name].type == "Boolean" and np.isfinite(column).all()):
+            table.columns[name] = column > 0.5
     return table
 
 
@@ -65,11 +72,12 @@ def _held_if_logged_on_change(time: np.ndarray, column: np.ndarray) -> np.ndarra
 
 
 def resampled(table: Table, name: str, time: np.ndarray, held: bool = False) -> np.ndarray:
-    """Linear between the rows that have a value, or `held` from each."""
+    """Linear between the rows that have a value, or `held` from each. A Boolean takes the nearest row's."""
     known = np.isfinite(table[name])
     if held:
         return table[name][known][np.maximum(np.searchsorted(table.time[known], time, side="right") - 1, 0)]
-    return np.interp(time, table.time[known], table[name][known])
+    between = np.interp(time, table.time[known], table[name][known])
+    return between.round() if table[name].dtype == bool else between
 
 
 def read_logs(paths: Sequence[Path], inputs: Sequence[str], outputs: Sequence[str], step: float | None) -> Logs:
@@ -91,6 +99,7 @@ def read_logs(paths: Sequence[Path], inputs: Sequence[str], outputs: Sequence[st
         raise InputError(f"'{min(both)}' is named as an input and as an output. Remove one of them.")
     table = read_signals(paths[0], list(map(Port, inputs)), list(map(Port, outputs)))
     ports = [Port(name, parse_unit(table.units[name]) if name in table.units else None) for name in table.names]
+    ports = [replace(port, type="Boolean") if table[port.name].dtype == bool else port for port in ports]
     input_ports, output_ports = tuple(ports[: len(inputs)]), tuple(ports[len(inputs) :])
     tables = [table, *(read_signals(path, input_ports, output_ports) for path in paths[1:])]
     step = step or _usual_step(tables, paths[0])

@@ -99,3 +99,12 @@ def test_feed_through_is_found_only_where_there_is_some():
     lagging = lfilter([0, 0.1], [1, -0.9], inputs.sum(axis=1))
     outputs = np.c_[lagging, lagging + 0.2 * inputs[:, 1]] + 0.01 * random.normal(size=(3000, 2))
     assert find_feedthrough([Run(inputs, outputs)]).tolist() == [[False, False], [False, True]]
+
+
+def test_true_and_false_make_a_boolean_port_that_is_never_between_the_two(tmp_path):
+    paths = [tmp_path / "words.csv", tmp_path / "digits.csv"]
+    for path, spelt in zip(paths, (bool, int), strict=True):
+        path.write_text("\n".join(["time,on,y", *(f"{row},{spelt(row // 7 % 2)},{row % 5}" for row in range(200))]))
+    logs = read_logs(paths, [], ["y"], 0.3)
+    assert [port.type for port in logs.inputs + logs.outputs] == ["Boolean", "Float64"]
+    assert [set(run.inputs[:, 0]) for run in logs.runs] == [{0, 1}, {0, 1}]
