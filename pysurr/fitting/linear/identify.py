@@ -12,9 +12,7 @@ from pysurr.fitting.linear.search import OrderSearch, Scored, start_of
 from pysurr.fitting.problem import LinearFit, LinearModel, Problem
 from pysurr.surrogates.definition import Port, Surrogate
 
-_ROWS_LOOKED_AT = 10_000
-_HELD_ERROR = 0.6
-"""The RMS error of a held value, over the change in a step, is the root of a third."""
+_ROWS_LOOKED_AT = 500
 _UNSEEN = 1e-4
 """In an output's standard deviations."""
 
@@ -30,30 +28,29 @@ def identify(
         cores = {order: _core(problem, search.all_rows, scored) for order, scored in sorted(search.by_order.items())}
         modes = search.static(chosen) or chosen.modes
         continuous = surrogate = _surrogate(problem, search.all_rows, modes, continuous=True)
-        if _swings_between_samples(search.all_rows, modes):
+        if _swings_between_samples(modes):
             surrogate = _surrogate(problem, search.all_rows, modes, continuous=False)
         return LinearFit(surrogate, continuous, cores[chosen.modes.order], cores)
 
 
-def _swings_between_samples(records: Records, modes: Modes) -> bool:
-    """Whether the continuous model strays further from straight lines between the samples than held values would.
+def _swings_between_samples(modes: Modes) -> bool:
+    """Whether the continuous step responses stray further from straight lines between samples than held values would.
 
     No single mode does so. But a dead time is matched at the samples by fast modes that cancel only there.
     """
-    rates = np.log(modes.poles)
-    drives = [drive[:_ROWS_LOOKED_AT] for drive in records.drives[:8]]
-    runs = [modes.states(drive, np.zeros(len(rates), complex)) for drive in drives]
-    changes = np.concatenate([np.diff(run, axis=0) for run in runs])
+    rates, decays = np.log(modes.poles), modes.poles ** np.arange(_ROWS_LOOKED_AT)[:, None]
 
-    def size(shares: np.ndarray | float) -> np.ndarray:
-        return np.asarray(np.sqrt(np.mean(((changes * shares) @ modes.c.T).real ** 2, axis=0)))
+    def peaks(shares: np.ndarray | float) -> np.ndarray:
+        """By channel and output, of so much of each mode's change in a step."""
+        return np.array([np.abs(((decays * shares * b) @ modes.c.T).real).max(axis=0) for b in modes.b.T])
 
-    def swing(time: float) -> np.ndarray:
+    def swings(time: float) -> np.ndarray:
         covered = np.divide(np.expm1(time * rates), np.expm1(rates), out=np.full_like(rates, time), where=rates != 0)
-        return size(covered - time)
+        return peaks(covered - time)
 
-    swings = np.sqrt(np.mean([swing(time) ** 2 for time in (np.arange(8) + 0.5) / 8], axis=0))
-    return bool((swings > _HELD_ERROR * size(1.0) + _UNSEEN).any())
+    held = peaks(1.0)
+    held += 0.1 * held.max(axis=0) + _UNSEEN  # a channel that hardly acts is mostly noise
+    return any((swings(time) > held).any() for time in np.arange(1, 8) / 8)
 
 
 def _first_state(problem: Problem, records: Records, modes: Modes) -> np.ndarray:
