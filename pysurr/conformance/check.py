@@ -23,7 +23,7 @@ from cosim.hil.devices import refuse_adapters
 from cosim.process import usable_cores
 from cosim.progress import Progress, silent
 from cosim.system.plain import by_name, ranges_by_name
-from pysurr.conformance.against import compare_ports, compare_responses, run_in_master
+from pysurr.conformance.against import compare_ports, compare_responses, judge_fit, run_in_master
 from pysurr.conformance.c_host import run_in_c_host
 from pysurr.conformance.child import run_child
 from pysurr.conformance.findings import EXACT, ROUNDED, SOLVED, CheckReport, Finding, Verdict
@@ -36,7 +36,7 @@ _IN_FMPY = (
     *("repeatability", "two-instances", "threads", "reset", "rollback", "step-size", "extra-calls", "feed-through"),
     *("memory", "model-exchange"),
 )
-PROBES = ("model-description", "run", "c-host", *_IN_FMPY, "master", "pyfmi", "ports", "response")
+PROBES = ("model-description", "run", "c-host", *_IN_FMPY, "master", "pyfmi", "fit", "ports", "response")
 
 
 def check(
@@ -77,7 +77,7 @@ def check(
     with Archive(source) as archive:
         claims = archive.xml("modelDescription.xml").xpath("CoSimulation | ModelExchange")[-1:]
         needs_tool = "resources/slavemodule.txt" in archive.entries or _claimed(claims, "needsExecutionTool")
-    trained, fitted_with = _training_conditions(source)
+    trained, fitted_with, scores = _training_conditions(source)
     trial = design_trial(description, trained, inputs, step, seed)
 
     with Scratch() as scratch:
@@ -92,10 +92,16 @@ def check(
             "master": session.master,
             "pyfmi": session.pyfmi,
         }
+        if "passed" in scores:
+            probes["fit"] = partial(judge_fit, scores, tolerance)
         if reference is not None:
+            values = {reference.start_name(name): value for name, value in values.items()}
             given = {name: each for name, each in fitted_with.items() if name in reference.variables} | values
+            free = _left_free(trained, inputs, values)
             probes["ports"] = partial(compare_ports, description, reference)
-            probes["response"] = partial(compare_responses, description, reference, trial, given, tolerance, time_limit)
+            probes["response"] = partial(
+                compare_responses, description, reference, trial, free, given, tolerance, time_limit
+            )
         findings = _findings(probes, skip, f"Checking {description.path.name}", progress)
 
     report = CheckReport(Path(source), findings)
@@ -106,15 +112,23 @@ def check(
     return report
 
 
-def _training_conditions(source: PathLike) -> tuple[Ranges, dict[str, Any]]:
-    """A surrogate's trained ranges, and the values of the original's parameters at which it stands in for it."""
+def _training_conditions(source: PathLike) -> tuple[Ranges, dict[str, Any], dict[str, Any]]:
+    """A surrogate's trained ranges, the values of the original's parameters at which it stands in, and its scores."""
     try:
         surrogate = storage.load(source)
     except InputError:
-        return {}, {}
+        return {}, {}, {}
     fixed = surrogate.provenance.get("fixed values")
     starts = {port.name: port.start for port in surrogate.parameters}
-    return surrogate.envelope, (fixed if isinstance(fixed, dict) else {}) | starts
+    return surrogate.envelope, (fixed if isinstance(fixed, dict) else {}) | starts, surrogate.scores
+
+
+def _left_free(trained: Ranges, inputs: Ranges, values: Mapping[str, Any]) -> Ranges:
+    """The trained ranges as the user narrows them; none if an input is sent beyond its own, to test just that."""
+    for name, (low, high) in inputs.items():
+        if name in trained and not trained[name][0] <= low <= high <= trained[name][1]:
+            return {}
+    return {name: inputs.get(name, limits) for name, limits in trained.items() if name not in values}
 
 
 def _findings(
@@ -129,7 +143,7 @@ def _findings(
     def unless_skipped(name: str) -> Finding:
         if name in skip:
             return Finding(name, "skip", "Left out on request.")
-        is_free = name in ("model-description", "ports") or (name == "response" and plain.status != "fail")
+        is_free = name in ("model-description", "fit", "ports") or (name == "response" and plain.status != "fail")
         if plain.status != "pass" and not is_free:
             return Finding(name, "skip", "It needs the plain run.")
         return attempt(name)

@@ -1,6 +1,7 @@
 """The short run, with inputs that jump and hold, that every probe repeats in its own way."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,8 @@ class Trial:
     ranges: Ranges
     outputs: list[str]
     seed: int
+    whole: tuple[Variable, ...] = ()
+    """The integers and Booleans among the inputs that move."""
 
     @property
     def time(self) -> np.ndarray:
@@ -35,6 +38,8 @@ class Trial:
     def inputs(self) -> dict[str, np.ndarray]:
         random = np.random.default_rng(self.seed)
         levels = {name: random.uniform(*limits, self.rows // self.hold + 1) for name, limits in self.ranges.items()}
+        for each in self.whole:
+            levels[each.name] = levels[each.name].round().astype(bool if each.type == "Boolean" else int)
         return {name: np.repeat(each, self.hold)[: self.rows] for name, each in levels.items()}
 
     def input_rows(self) -> list[dict[str, float]]:
@@ -71,6 +76,11 @@ def design_trial(description: Description, trained: Ranges, given: Ranges, step:
     return Trial(start, step, hold, HOLDS * hold + 1, ranges | dict(given), _watched(description), seed)
 
 
+def is_envelope_flag(name: str) -> bool:
+    """A surrogate's own output, which a Modelica block spells with an underscore."""
+    return re.search(r"(\.|^surrogate_+)outside_envelope$", name) is not None
+
+
 def _scalars(description: Description, causality: str) -> list[Variable]:
     return [
         each
@@ -82,7 +92,7 @@ def _scalars(description: Description, causality: str) -> list[Variable]:
 
 def _watched(description: Description) -> list[str]:
     """Real outputs if there are any, since others jump when an event moves by a hair."""
-    outputs = [each for each in _scalars(description, "output") if not each.name.endswith(".outside_envelope")]
+    outputs = [each for each in _scalars(description, "output") if not is_envelope_flag(each.name)]
     inner = [each for each in _scalars(description, "local") if each.variability == "continuous"]
     return [each.name for each in [each for each in outputs if each.is_real] or outputs or inner][:_MOST_PORTS]
 

@@ -1,6 +1,7 @@
 import json
 import zipfile
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import permutations
 
 import pytest
 
@@ -10,6 +11,7 @@ from cosim.hil.devices import TOOL
 from cosim.progress import silent
 from pysurr.conformance.check import PROBES, _findings
 from pysurr.surrogates.definition import Port
+from pysurr.validation.scores import Error, Scores, Speed, Stability
 from tests.conformance.faulty import FAULTS, SOUND, edited
 from tests.exporters.support import exported
 from tests.modelica.support import built, needs_modelica
@@ -30,8 +32,9 @@ def test_a_sound_fmu_passes_every_probe(cli, tmp_path):
     done = cli("check", edited(tmp_path, []), "--against", exported(SOUND), "--json", "result.json")
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["passed"]
-    assert [(each["probe"], each["status"]) for each in result["findings"]] == [(probe, "pass") for probe in PROBES]
-    assert f"{len(PROBES)} passed" in done.stdout
+    probes = only("fit")
+    assert [(each["probe"], each["status"]) for each in result["findings"]] == [(probe, "pass") for probe in probes]
+    assert f"{len(probes)} passed" in done.stdout
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -122,6 +125,48 @@ def test_someone_elses_fmu_agrees_in_three_importers():
 def test_ports_and_responses_are_compared_with_the_original(change, ports, response):
     report = pysurr.check(exported(replace(SOUND, **change)), against=exported(SOUND), skip=only("ports", "response"))
     assert (report["ports"].status, report["response"].status) == (ports, response)
+
+
+def response(candidate, original, **options):
+    return pysurr.check(exported(candidate), against=exported(original), skip=only("response"), **options)["response"]
+
+
+def first_order(a, b=1, **changes):
+    trained = {"envelope": {"u": (-1, 1), "y": (-1.1, 1.1)}, "duration": 5}
+    return replace(SOUND, arrays=SOUND.arrays | {"A": a, "B": b, "D": 0, "x0": 0}, **trained | changes)
+
+
+def test_a_runaway_that_takes_longer_than_the_default_experiment_is_found():
+    # They differ by 0.6 % of the range within the experiment, and then a hidden mode takes over.
+    arrays = {"A": [[-1, 0], [0, 1]], "B": [1, 1e-4], "C": [[1, 1]], "c": [0, 0], "x0": [0, 0]}
+    latching = replace(first_order(-1), arrays=first_order(-1).arrays | arrays, state_nominals=())
+    assert "'y' runs away" in response(latching, first_order(-1)).detail
+
+
+def test_an_integrator_is_compared_only_while_it_stays_in_its_trained_range():
+    leaking = first_order(-0.004, duration=50)
+    assert response(leaking, first_order(0)).status == "pass"
+    assert response(leaking, first_order(0), inputs={"u": (1, 2)}).status == "fail"
+
+
+def test_boolean_inputs_move_too():
+    switched = {"inputs": (Port("u", type="Boolean"),), "envelope": {"u": (0, 1)}}
+    assert response(first_order(-1, 1, **switched), first_order(-1, 1, **switched)).status == "pass"
+    assert response(first_order(-1, 2, **switched), first_order(-1, 1, **switched)).status == "fail"
+
+
+@pytest.mark.parametrize(("nrmse", "status"), [(0.05, "pass"), (0.5, "warn"), (32, "fail"), (float("inf"), "fail")])
+def test_a_fit_that_missed_its_tolerance_is_reported(nrmse, status):
+    scores = Scores({"y": Error("", 1, 1, nrmse, nrmse)}, {}, Stability("proved", ""), Speed(1, 1), 0.1)
+    fmu = exported(replace(SOUND, scores={"passed": scores.passed} | asdict(scores)))
+    assert pysurr.check(fmu, skip=only("fit"))["fit"].status == status
+
+
+def test_the_flag_of_a_modelica_block_is_no_port_to_compare():
+    block = replace(SOUND, outputs=(*SOUND.outputs, Port("surrogate_outside_envelope")))
+    block = replace(block, arrays=SOUND.arrays | {"C": [1, 0], "D": [0.5, 0], "d": [0, 0]})
+    for pair in permutations(map(exported, (block, first_order(-1)))):
+        assert pysurr.check(pair[0], against=pair[1], skip=only("ports"))["ports"].status == "pass"
 
 
 def test_the_original_is_given_the_parameters_that_the_surrogate_was_fitted_with():
