@@ -1,11 +1,9 @@
-"""The one guarded way into an FMU or SSP archive and its XML, and the unpacking of an FMU for running."""
+"""The one guarded way into an FMU or SSP archive and its XML."""
 
 import io
 import lzma
-import platform
 import re
 import shutil
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,7 +15,6 @@ from lxml import etree
 
 from cosim.errors import InputError
 from cosim.files import PathLike
-from cosim.fmu.description import Description
 from cosim.reading import unreadable
 
 MAX_ENTRIES = 100_000
@@ -30,16 +27,6 @@ LARGE_BYTES, MAX_EXPANSION = 512 << 20, 200
 _CHUNK = 1 << 20
 # RuntimeError is how zipfile reports encryption and unknown compression methods.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, UnicodeError, OverflowError)
-
-_SYSTEM, _SHORT_SYSTEM, LIBRARY_SUFFIX = {
-    "win32": ("windows", "win", ".dll"),
-    "darwin": ("darwin", "darwin", ".dylib"),
-}.get(sys.platform, ("linux", "linux", ".so"))
-_MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower(), platform.machine().lower())
-HOST_PLATFORMS = (f"{_MACHINE}-{_SYSTEM}", f"{_SHORT_SYSTEM}64")
-"""The names of this machine's folder under `binaries`, in FMI 3 and before it."""
-_PROCESSORS = {b"\x3e\0": "x86_64", b"\xb7\0": "aarch64", b"\x07\0\0\x01": "x86_64", b"\x0c\0\0\x01": "aarch64"}
-"""As ELF and Mach-O headers name them."""
 
 
 class _BoundedFile(io.BufferedReader):
@@ -181,52 +168,3 @@ def _parse_xml(stream: IO[bytes], size: int, where: str) -> etree._Element:
             if ":" in element.tag.rpartition("}")[2]:  # or no search by name would find it
                 element.tag = element.tag.rpartition(":")[2]
     return root
-
-
-def unpack(description: Description, folder: Path) -> None:
-    """Put in `folder` what running the FMU needs, compiling its sources if it has no binary for this machine."""
-    with Archive(description.path) as archive:
-        binaries = archive.under(*(f"binaries/{name}" for name in HOST_PLATFORMS))
-        libraries = [name for name in binaries if name.endswith(LIBRARY_SUFFIX)]
-        foreign = [name for name in libraries if _is_for_another_processor(archive, name)]
-        usable = [name for name in binaries if name not in foreign]
-        archive.extract(["modelDescription.xml", *usable, *archive.under("resources")], folder)
-    (folder / "resources").mkdir(exist_ok=True)
-    if libraries != foreign:
-        return
-    host = HOST_PLATFORMS[description.fmi < 3]
-    if not description.has_sources:
-        offered = f"binaries for {', '.join(description.platforms)} only" if description.platforms else "no binaries"
-        if foreign:
-            offered, host = "a binary for another processor", HOST_PLATFORMS[0]
-        raise InputError(
-            f"{description.path} has {offered}, and no sources to compile. Export it for {host}, or with its sources."
-        )
-    from cosim.fmu.sources import compiled
-
-    (folder / "binaries" / host).mkdir(parents=True, exist_ok=True)
-    for identifier in {each.identifier for each in (description.co_simulation, description.model_exchange) if each}:
-        shutil.copy(compiled(description, identifier), folder / "binaries" / host / f"{identifier}{LIBRARY_SUFFIX}")
-
-
-def _is_for_another_processor(archive: Archive, library: str) -> bool:
-    """Before FMI 3, x86 and ARM binaries have the same folder."""
-    with archive.open(library) as stream:
-        header = stream.read(20)
-    processor = {b"\x7fELF": header[18:20], b"\xcf\xfa\xed\xfe": header[4:8]}.get(header[:4], b"")
-    return _PROCESSORS.get(processor, _MACHINE) != _MACHINE
-
-
-def library_path(description: Description, identifier: str, folder: Path) -> Path:
-    """The shared library of one of the FMU's interfaces, in the folder that `unpack` filled."""
-    for name in HOST_PLATFORMS:
-        library = folder / "binaries" / name / f"{identifier}{LIBRARY_SUFFIX}"
-        if library.is_file():
-            return library
-    libraries = [each for name in HOST_PLATFORMS for each in (folder / "binaries" / name).glob(f"*{LIBRARY_SUFFIX}")]
-    if len(libraries) == 1:  # some exporters name it after the file instead
-        return libraries[0]
-    raise InputError(
-        f"{description.path} has no {identifier}{LIBRARY_SUFFIX} for this machine, although its description "
-        "names that library. Export it again."
-    )

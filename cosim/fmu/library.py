@@ -19,7 +19,7 @@ from llvmlite.binding import ObjectFileRef
 
 from cosim.errors import InputError
 from cosim.files import Scratch
-from cosim.fmu.archive import library_path, unpack
+from cosim.fmu.binaries import library_path, unpack
 from cosim.fmu.description import Description, Interface
 from cosim.native.language import WORD
 

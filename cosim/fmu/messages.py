@@ -8,7 +8,7 @@ import sys
 from ctypes import c_char_p, c_int, c_void_p
 from typing import Any
 
-from cosim.fmu.archive import HOST_PLATFORMS, LIBRARY_SUFFIX
+from cosim.fmu.binaries import HOST_PLATFORMS, LIBRARY_SUFFIX
 from cosim.fmu.description import Description
 from cosim.fmu.library import scratch
 from cosim.fmu.toolchain import package_folder

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cosim.errors import InputError, RunError
 from cosim.files import Scratch, cache_folder, require_room
-from cosim.fmu.archive import HOST_PLATFORMS
+from cosim.fmu.binaries import HOST_PLATFORMS
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from cosim.errors import InputError, unknown_name
-from cosim.fmu.archive import HOST_PLATFORMS
+from cosim.fmu.binaries import HOST_PLATFORMS
 from cosim.fmu.describe import describe
 from cosim.fmu.description import Description
 from cosim.fmu.member import Setup

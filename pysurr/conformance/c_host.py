@@ -11,7 +11,8 @@ import numpy as np
 
 from cosim.errors import RunError
 from cosim.files import PathLike, Scratch, cached
-from cosim.fmu.archive import Archive, library_path, unpack
+from cosim.fmu.archive import Archive
+from cosim.fmu.binaries import library_path, unpack
 from cosim.fmu.describe import describe
 from cosim.fmu.toolchain import Platform, compile_program, host_platform
 from pysurr.conformance.child import run_child

@@ -16,7 +16,8 @@ import numpy as np
 
 from cosim.errors import InputError, RunError, unknown_name
 from cosim.files import PathLike, Scratch, check_suffix, replacing, writable
-from cosim.fmu.archive import Archive, unpack
+from cosim.fmu.archive import Archive
+from cosim.fmu.binaries import unpack
 from cosim.fmu.describe import describe, is_true
 from cosim.fmu.description import Description
 from cosim.hil.devices import refuse_adapters

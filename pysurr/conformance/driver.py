@@ -11,7 +11,7 @@ import numpy as np
 from fmpy import fmi1, fmi2, fmi3
 
 from cosim.errors import RunError
-from cosim.fmu.archive import library_path
+from cosim.fmu.binaries import library_path
 from cosim.fmu.description import Description
 
 _CLASSES = {1: (fmi1.FMU1Slave, None), 2: (fmi2.FMU2Slave, fmi2.FMU2Model), 3: (fmi3.FMU3Slave, fmi3.FMU3Model)}

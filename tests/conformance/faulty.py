@@ -4,7 +4,7 @@ import shutil
 import zipfile
 from dataclasses import replace
 
-from cosim.fmu.archive import library_path
+from cosim.fmu.binaries import library_path
 from cosim.fmu.describe import describe
 from cosim.fmu.toolchain import compile_library
 from tests.exporters.support import exported

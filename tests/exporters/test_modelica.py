@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cosim.fmu.archive import unpack
+from cosim.fmu.binaries import unpack
 from cosim.fmu.describe import describe
 from pysurr.conformance.driver import Driver
 from pysurr.exporters.export import export

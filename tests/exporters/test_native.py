@@ -13,7 +13,7 @@ import pytest
 from fmpy import simulate_fmu
 from fmpy.fmi1 import FMICallException
 
-from cosim.fmu.archive import library_path
+from cosim.fmu.binaries import library_path
 from cosim.fmu.describe import describe
 from cosim.fmu.toolchain import compile_library, fmi_headers, host_platform, run_zig
 from pysurr.conformance.c_host import run_in_c_host

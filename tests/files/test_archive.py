@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cosim import InputError, describe
 from cosim.fmu import archive
-from cosim.fmu.archive import HOST_PLATFORMS, LIBRARY_SUFFIX, library_path, unpack
+from cosim.fmu.binaries import HOST_PLATFORMS, LIBRARY_SUFFIX, library_path, unpack
 from tests.files.archives import description, scalar, zipped
 
 XML = description(scalar("x", 1))

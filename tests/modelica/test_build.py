@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import cosim
-from cosim.fmu.archive import unpack
+from cosim.fmu.binaries import unpack
 from cosim.fmu.toolchain import compile_library
 from pysurr import InputError
 from pysurr.conformance.check import PROBES, check

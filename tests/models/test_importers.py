@@ -8,7 +8,7 @@ from fmpy.validation import validate_fmu
 
 import cosim
 from cosim import Table
-from cosim.fmu.archive import unpack
+from cosim.fmu.binaries import unpack
 from pysurr.conformance.driver import Driver
 from pysurr.conformance.pyfmi import run_in_pyfmi
 from pysurr.modelica.reference import CLASSES, library_folder

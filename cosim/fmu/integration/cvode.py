@@ -5,7 +5,7 @@ from ctypes import byref, c_double, c_int64, c_void_p
 from functools import cache
 from typing import Any
 
-from cosim.fmu.archive import HOST_PLATFORMS, LIBRARY_SUFFIX
+from cosim.fmu.binaries import HOST_PLATFORMS, LIBRARY_SUFFIX
 from cosim.fmu.integration.model import STEP_TOO_SMALL, Accuracy, Model, Solver, derivatives, model_at
 from cosim.fmu.toolchain import package_folder
 from cosim.native.entry import Entry
