@@ -16,7 +16,7 @@ from pysurr.inverse.ambiguity import Probe
 from pysurr.inverse.experiment import Experiment
 from pysurr.inverse.glitches import pulse_responses
 from pysurr.inverse.linearise import TERMS, Trajectory, linearise, spots, tangents
-from pysurr.inverse.search import choose_prior, hedged, with_corner
+from pysurr.inverse.search import against_start, choose_prior, hedged, with_corner, with_other_start, with_transient
 from pysurr.inverse.smoother import JUMP, MAX_ORDER, MEAN, Posterior, Prior, Scales, Smoother
 
 StartState = Literal["auto", "model", "free"]
@@ -50,6 +50,7 @@ class Estimator:
     """Gauss-Newton on the whole trajectory at once, so that no step depends on a long, perhaps chaotic, simulation."""
 
     _smoother: Smoother
+    _prior: Prior
     _posterior: Posterior
     _offset_unseen: bool
 
@@ -57,6 +58,9 @@ class Estimator:
         self._model, self._experiment, self._start_state = model, experiment, start_state
         self._n, self._m = len(model.states), len(experiment.unknowns)
         self._notes: list[str] = []
+        self._start_in_doubt = False
+        self._rival: Posterior | None = None
+        """From the other start state, if the log allows both."""
 
     def rough(self, progress: Progress) -> Estimate:
         """Under a plain prior: enough to know the sizes of things, and whether the force can be found at all."""
@@ -69,10 +73,14 @@ class Estimator:
     def final(self, progress: Progress) -> Estimate:
         self.rough(progress)
         progress("Choosing the regularisation", None)
-        self._posterior = choose_prior(self._smoother, self._smoother.tune(self._posterior.prior))
-        self._path = self._smoother.trajectory(self._posterior)
+        pilot = self._smoother.tune(self._posterior.prior)
+        chosen = choose_prior(self._smoother, pilot)
         progress("Refining", None)
-        if not self._iterate(rough=False):
+        settled = self._refine(chosen)
+        if settled and self._start_state == "auto" and self._n and not self._offset_unseen:
+            progress("Weighing the start state", None)
+            settled = self._weigh_start(pilot.prior)
+        if not settled:
             raise RunError(
                 "The force does not settle from one iteration to the next, so none is reported. The model may not "
                 "describe this log, or may switch between modes that the sensors cannot tell apart. "
@@ -156,6 +164,10 @@ class Estimator:
         points = self._path.points(self._experiment)
         return tangents(self._model, points, spots(len(points.time)), self._sizes).jacobians
 
+    def _refine(self, posterior: Posterior) -> bool:
+        self._posterior, self._path = posterior, self._smoother.trajectory(posterior)
+        return self._iterate(rough=False)
+
     def _iterate(self, rough: bool) -> bool:
         """Returns whether the force has settled."""
         prior = self._prior if rough else self._posterior.prior
@@ -220,12 +232,41 @@ class Estimator:
                 "hold only if the log begins in the FMU's start state, which --set changes."
             )
         else:
-            # A start that merely fits is not taken as known: the band would then be too narrow.
+            # Only a first guess: under so plain a prior, a force can hide much of a wrong start.
             self._posterior = known if known.evidence > free.evidence + _CONTRADICTION / 2 else free
+            self._start_in_doubt = free.evidence < known.evidence + _CONTRADICTION
+
+    def _weigh_start(self, pilot: Prior) -> bool:
+        """Move to the likelier start state, and keep the other for the band. Returns whether the force has settled."""
+        first = self._posterior
+        decaying = with_transient(self._smoother, first)
+        if not self._start_in_doubt and decaying.evidence < first.evidence - 3 * _CONTRADICTION:
+            return True
+        second = with_other_start(self._smoother, first, pilot)
+        known, free = (first, second) if first.prior.known_start else (second, first)
+        # The first measure favours a free start. The second favours the FMU's: it does not charge for the breaks and
+        # cuts that a decaying force needs, and such a force is no rarity at the start of a log.
+        closest = max(known, decaying, key=lambda each: each.evidence)
+        most, least = against_start(self._smoother, known, free), free.evidence - closest.evidence
+        chosen = free if min(most, least) > 0 else known if max(most, least) < 0 else first
+        if chosen is not first and not self._refine(chosen):
+            return False
+        # A log can refute the FMU's start, but never prove it more closely than it finds a free one.
+        if min(most, least) < _CONTRADICTION:
+            rival = closest if chosen is free else free
+            self._rival = self._smoother.cautious(self._smoother.tune(rival.prior))
+        return True
+
+    def _cover_rival(self, rival: Posterior, force: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        """The deviation about `force` whose band also covers the force from the other start state."""
+        other, doubt = _at_rows(rival, self._smoother.spreads(rival.prior))
+        return np.asarray(np.fmax(deviation, np.hypot(doubt, other - force)))
 
     def _estimate(self) -> Estimate:
         force, deviation = _at_rows(self._posterior, self._smoother.spreads(self._posterior.prior))
         notes = list(self._notes)
+        if self._rival:
+            deviation = self._cover_rival(self._rival, force, deviation)
         if len(unsolved := self._smoother.linear.unsolved):
             stuck = binary_dilation(np.isin(np.arange(len(force)), unsolved), iterations=3)
             deviation[stuck] = np.maximum(deviation[stuck], np.ptp(force, axis=0) / 2)

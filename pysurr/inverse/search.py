@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
-from scipy.special import softmax
+from scipy.special import chdtri, softmax
 
 from pysurr.inverse.smoother import MAX_ORDER, ROUGHNESS, Break, Posterior, Prior, Smoother
 
@@ -22,6 +22,8 @@ _LOOKAHEAD = 3
 """Breaks to try on without gain: the roughness only falls, and with it the price is earned, once all are found."""
 _FEW_DEGREES = 120
 _MAX_ROUNDS = 30
+_FALSE_ALARMS = 0.01
+"""How often noise alone may speak against a start state that is right."""
 
 
 def worth(posterior: Posterior) -> float:
@@ -60,6 +62,37 @@ def choose_prior(smoother: Smoother, pilot: Posterior) -> Posterior:
     held = smoother.tune(replace(best.prior, held=True), passes=6)
     # Only a log that was simulated with held inputs can show this, and it does so plainly.
     return smoother.tune(held.prior) if held.evidence > best.evidence + 20 + 0.2 * smoother.rows else best
+
+
+def with_other_start(smoother: Smoother, chosen: Posterior, pilot: Prior) -> Posterior:
+    """The best account from a free start if `chosen` is from the FMU's, and the reverse.
+
+    It needs a search of its own, since a prior that was chosen under a wrong start has bent to excuse it.
+    """
+    borrowed, plain = (replace(each, known_start=not chosen.prior.known_start) for each in (chosen.prior, pilot))
+    return max(smoother.tune(borrowed), choose_prior(smoother, smoother.tune(plain)), key=worth)
+
+
+def with_transient(smoother: Smoother, posterior: Posterior) -> Posterior:
+    """From the FMU's start state, with forces that begin rough and calm down, as decaying ones do."""
+    prior, edges = posterior.prior, [row for row in (3**power for power in range(2, 12)) if row < smoother.rows / 3]
+    cuts = {*prior.cuts, *((force, row) for force in range(smoother.forces) for row in edges)}
+    roughness = prior.roughness.copy()
+    for row in edges:
+        # Enough to swing through the force's whole range by that row. Tuning lowers it faster than it raises it.
+        roughness[:row] = np.maximum(roughness[:row], 10 * smoother.scales.jumps / row ** (prior.order - 0.5))
+    return smoother.tune(replace(prior, roughness=roughness, cuts=tuple(sorted(cuts)), known_start=True), passes=8)
+
+
+def against_start(smoother: Smoother, known: Posterior, free: Posterior) -> float:
+    """By how much more than chance allows the log is likelier from its best start state than from the FMU's.
+
+    The evidence charges a free start for every state that the sensors pin down. That charge is refunded, or else the
+    states that are seen to be right would vouch for those whose error a force can mimic.
+    """
+    doubts = smoother.start_doubts(free.prior)
+    chance = chdtri(max(1.0, np.sum(1 - doubts**2)), _FALSE_ALARMS) / 2
+    return float(worth(free) - np.log(doubts).sum() - worth(known) - chance)
 
 
 def hedged(smoother: Smoother, chosen: Posterior, known_start: bool) -> Posterior:

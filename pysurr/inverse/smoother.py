@@ -195,15 +195,23 @@ class Smoother:
         if not keep:
             return evidence, ()
         root = solve_triangular(final[:free, :free], root.T, trans="T", check_finite=False).T
-        return evidence, (*model, self._probes, rules, slopes, mean + root @ final[:free, free], root @ root.T)
+        return evidence, (*model, self._probes, rules, slopes, mean + root @ final[:free, free], root)
 
     def evidence(self, prior: Prior, rows: slice = slice(None), near: Posterior | None = None) -> float:
         """For some `rows` only, it serves to compare priors of the same noise, and starts from a state `near`."""
         return self._backward(prior, rows, near.states[rows.start] if near and rows.start else None, keep=False)[0]
 
+    def start_doubts(self, prior: Prior) -> np.ndarray:
+        """For each independent direction of a free start state, the share of its spread that the data leave."""
+        root = self._backward(prior, slice(None), None, keep=True)[1][-1]
+        before = np.linalg.qr((self.linear.project * self.scales.states).T, mode="r")
+        after = solve_triangular(before, root[: self._n], trans="T", check_finite=False)
+        return np.asarray(np.clip(np.linalg.svd(after, compute_uv=False), 1e-16, 1))
+
     def solve(self, prior: Prior) -> Posterior:
-        evidence, arguments = self._backward(prior, slice(None), None, keep=True)
-        states, variances, outputs, output_variances, shocks, shock_variances, scores = riccati.forward(*arguments)
+        evidence, (*arguments, root) = self._backward(prior, slice(None), None, keep=True)
+        found = riccati.forward(*arguments, root @ root.T)
+        states, variances, outputs, output_variances, shocks, shock_variances, scores = found
         by_force = self.rows, self.forces, -1
         return Posterior(
             prior,

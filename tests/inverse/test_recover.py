@@ -195,3 +195,31 @@ def test_many_like_jumps_on_rows_are_found_from_noisy_displacement():
     assert recovery.breaks["f"] == pytest.approx(case.corners, abs=0.2)
     assert case.error(recovery["f"], time) < 0.3 * case.error(case.baseline(log), time)
     assert np.median(np.abs(recovery["f"] - case.force(time))) < 0.01
+
+
+def behind_a_wall(wall, terms):
+    """A fluid, whose temperature is measured, beside a wall that starts at `wall`. The FMU starts both at 0.
+
+    The heat input is the sum of `size·exp(rate·t)` over `terms`. One at a rate of -0.3 looks just like a warm wall.
+    """
+    A, B, time = np.array([[-2, 1], [0.2, -0.3]]), np.array([1, 0]), np.arange(300) / 10
+    forced = sum(np.outer(np.linalg.solve(r * np.eye(2) - A, B), size * np.exp(r * time)) for size, r in terms).real
+    rates, modes = np.linalg.eig(A)
+    free = modes * np.linalg.solve(modes, [0, wall] - forced[:, 0]) @ np.exp(np.outer(rates, time))
+    log = Table(time, {"y": (forced + free)[0] + 0.003 * np.random.default_rng(0).standard_normal(len(time))})
+    recovery = recover(log, model=linear(["u"], ["y"], A=A, B=B, C=[1, 0]), unknown="u")
+    return recovery, sum(size * np.exp(rate * time) for size, rate in terms).real
+
+
+@pytest.mark.parametrize("wall", [0, 0.3])
+def test_a_steady_force_shows_whether_a_hidden_state_starts_as_in_the_fmu(wall):
+    recovery, force = behind_a_wall(wall, [(1, 0)])
+    assert list(recovery.start.values()) == pytest.approx([0, wall], abs=0.02)
+    assert np.abs(recovery["u"] - force).max() < 0.02
+
+
+@pytest.mark.parametrize(("wall", "terms"), [(0.5, [(1, 0.7j)]), (0, [(1, -0.8), (0.3, 0.2j)])])
+def test_the_band_covers_both_a_wrong_start_and_a_decaying_force(wall, terms):
+    recovery, force = behind_a_wall(wall, terms)
+    assert (np.abs(recovery["u"] - force) < recovery["u_upper"] - recovery["u"])[:60].all()
+    assert (recovery["u_upper"] - recovery["u"])[250:280].max() < 0.03
