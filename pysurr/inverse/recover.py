@@ -93,7 +93,7 @@ def recover(
     """
     check_choice("method", method, Method)
     check_choice("start state", start_state, StartState)
-    if not (names := [unknown] if isinstance(unknown, str) else list(unknown)):
+    if not (names := [unknown] if isinstance(unknown, str) else list(unknown or ())):
         raise InputError("Name the input to recover, as in --unknown f.")
     if (epochs is not None and epochs < 1) or not 0 < physics_weight < np.inf:
         raise InputError("The number of epochs and the physics weight must be above 0.")
