@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Clock:
     def _rounding(self, time: float) -> float:
         return min(0.25, 1e-9 + 2e-15 * max(abs(time), abs(self.start)) / self.tick)
 
-    @property
+    @cached_property
     def stop_tick(self) -> int:
         return MAX_TICKS if self.stop is None else self.ticks_until(self.stop)
 
@@ -63,6 +64,7 @@ class Clock:
         return -(-self.stop_tick // (self.row_every or self.step)) + 1
 
 
+@lru_cache(maxsize=64)
 def _exact(seconds: float) -> Fraction:
     """The simple fraction that a float stands for, such as 1/60."""
     for digits in range(2, 330):
