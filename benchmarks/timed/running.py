@@ -43,7 +43,7 @@ def start():
     for masses in (10, 100):
         fmu = chain_fmu(masses)
         fmpy = Peer("FMPy", "fmpy_info", {"fmu": fmu}, command=[program("fmpy"), "info", fmu])
-        yield Job(f"`info`, {masses} masses", "info", [fmu], peers=[fmpy])
+        yield Job(f"`info`, {masses} masses", "info", [fmu], peers=[fmpy], renew=fmu.touch)
 
 
 def run():

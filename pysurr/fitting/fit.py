@@ -212,7 +212,7 @@ class _Bench:
         subject, exported = self.subject, self.exported(surrogate)
         fast = seconds_per_step(lambda rows: with_surrogate(subject.lone_system(rows), "", *exported))
         return Speed(
-            subject.problem.step, fast, seconds_per_step(subject.lone_system, 0.3) if self.recipe.of_fmu else None
+            subject.problem.step, fast, seconds_per_step(subject.lone_system, 0.2) if self.recipe.of_fmu else None
         )
 
 

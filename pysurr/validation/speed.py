@@ -7,10 +7,11 @@ from cosim.master.run import RunFailed, run
 from cosim.system.system import System
 
 _MOST_STEPS = 1_000_000
+_MOST_GROWTH = 16
 _WORTH_REPEATING = 1.0
 
 
-def seconds_per_step(system_with: Callable[[int], System], long_enough: float = 0.1) -> float:
+def seconds_per_step(system_with: Callable[[int], System], long_enough: float = 0.04) -> float:
     """`system_with` gives the system with inputs for so many rows. Runs grow until one takes `long_enough`."""
 
     def timed(system: System, steps: int) -> float:
@@ -21,7 +22,8 @@ def seconds_per_step(system_with: Callable[[int], System], long_enough: float = 
 
     steps, seconds = 0, 0.0
     while seconds < long_enough and steps < _MOST_STEPS:
-        more = min(max(8 * steps, 250), _MOST_STEPS)
+        growth = min(1.4 * long_enough / seconds, _MOST_GROWTH) if seconds else _MOST_GROWTH
+        more = min(max(int(growth * steps), 250), _MOST_STEPS)
         system = system_with(more + 1)
         try:
             overhead = min(timed(system, 1), timed(system, 1))
