@@ -148,7 +148,7 @@ def store(system: System, path: Path, if_failed: Path, progress: Progress) -> St
         supervisor.eager = False
         layout = supervisor.plan(system, progress)
         if supervisor.is_short(system):
-            return _stream(supervisor, system, layout, if_failed, progress, None, path)[1]
+            return _stream(supervisor, system, layout, if_failed, progress, None, path.absolute())[1]
         _stream(supervisor, system, layout, if_failed, progress, None)
     if_failed.replace(path)
     return None

@@ -21,7 +21,7 @@ _ROWS_TO_TELL = 100
 _SEARCHES = 4
 _GLANCES = 4
 """Places for each parameter."""
-_EXPLAINED, _EXACT, _QUIETEST = 0.1, 1e-5, 1e-7
+_LITTLE, _EXACT, _QUIETEST = 0.1, 1e-5, 1e-7
 """What is left of a signal, in its standard deviations."""
 _WORST = 1e3
 """In standard deviations of the signal: what a run counts as once it fails or diverges."""
@@ -114,14 +114,20 @@ class OutputError:
         return fits
 
     def _evident(self, first: Fit, random: np.random.Generator) -> Fit | None:
-        """Least squares from the best of a few places, if that leaves only noise. No search could then do better."""
+        """Least squares from the best of a few places, if that leaves only a little noise."""
         self._progress("Searching the ranges", None)
         places = [np.full(self.count, 0.5), *random.uniform(size=(_GLANCES * self.count, self.count))]
         fit = self._polished(min((replace(first, place=place) for place in places), key=self._cost), most_steps=12)
-        noise = self.noise(errors := self.errors(fit))
-        if noise.max() < _EXPLAINED and (noise.max() < _EXACT or (fit.rows >= _ROWS_TO_TELL and is_white(errors))):
-            return self._with_free_start(self._polished(fit))
-        return None
+        return self._with_free_start(self._polished(fit)) if self._leaves_only_noise(fit) else None
+
+    def _leaves_only_noise(self, fit: Fit) -> bool:
+        """A small misfit is not enough, since a faint part of the signal may be all that shows a parameter."""
+        noise = self.noise(errors := self.errors(fit)).max()
+        present = np.isfinite(self._experiment.measured[: fit.rows])
+        left = [column[rows, None] for column, rows in zip(errors.T, present.T, strict=True)]
+        return noise < _EXACT or (
+            noise < _LITTLE and all(len(each) >= _ROWS_TO_TELL and is_white(each) for each in left)
+        )
 
     def _best_of_searches(self, first: Fit, seed: int) -> Fit:
         found: list[tuple[float, Fit]] = []
@@ -131,8 +137,7 @@ class OutputError:
                 continue
             fit = self._with_free_start(self._polished(fit))
             found = sorted([*found, (self._cost(fit), fit)], key=lambda each: each[0])
-            explained = self.noise(self.errors(found[0][1])).max() < _EXPLAINED
-            if explained or (len(found) > 1 and found[1][0] - found[0][0] < 0.01):
+            if self._leaves_only_noise(found[0][1]) or (len(found) > 1 and found[1][0] - found[0][0] < 0.01):
                 break
         if not found:
             cause = self._failure or "Its outputs were nowhere near the log's. Check the ranges and the units."

@@ -1,5 +1,6 @@
 """Decides which experiments to run, and turns their results into runs to train, choose and test on."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -17,7 +18,8 @@ from pysurr.surrogates.definition import names
 
 Role = Literal["training", "validation", "test"]
 _STREAMS = {"training": 0, "validation": 1, "test": 2, "added": 3, "shaken": 4, "trial": 5}
-_TRIALS = 100
+_TRIALS, _TRIAL_SECONDS = 100, 3
+"""In a scenario, the surrogate's partners may be slow."""
 _TURNS = 5
 _SHORTEST_RUN = 20
 
@@ -117,7 +119,12 @@ class Sampler:
 
     def hardest(self, difficulty: Callable[[System], float]) -> Run | None:
         """The original's run on the most difficult of many new experiments, which are the same at each call."""
-        found = [difficulty(self.plant.system_for(self._numbered("trial", index))) for index in range(_TRIALS)]
+        if self.plant.limits:  # the most difficult would be one that runs into them
+            return None
+        found: list[float] = []
+        deadline = time.monotonic() + _TRIAL_SECONDS
+        while not found or (len(found) < _TRIALS and time.monotonic() < deadline):
+            found.append(difficulty(self.plant.system_for(self._numbered("trial", len(found)))))
         if not max(found) > 0:
             return None
         (result,) = self.campaign.results(

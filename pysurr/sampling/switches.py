@@ -50,5 +50,6 @@ def refuse_cut_off_inputs(plant: Plant, campaign: Campaign, run: Run, step: floa
             now, other = ("true", "false") if switch.start else ("false", "true")
             raise InputError(
                 f"'{plant.channels[revived[0]].name}' has no effect while '{switch.name}' stays {now}, as it starts. "
-                f"Use --set {switch.name}={other}, or name all inputs and add --input {switch.name}."
+                f"Use --set {switch.name}={other}, or name the inputs with --input: with that switch, or without "
+                "the input that it cuts off."
             )

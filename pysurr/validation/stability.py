@@ -64,7 +64,11 @@ def strayed(surrogate: Surrogate, fmu: Path, instance: str, hardest: Hardest) ->
     case = hardest(lambda system: _beyond(surrogate, fmu, system, instance) - _SUSPECT)
     if case is None:
         return None
-    error = (np.abs(case.response(surrogate, fmu) - case.reference.outputs) / _ranges(surrogate)[2]).max()
+    low, high, width = _ranges(surrogate)
+    reference, real = case.reference.outputs, [port.type == "Float64" for port in surrogate.outputs]
+    # Once the original itself has left the trained ranges, the surrogate cannot be blamed.
+    rows = int(np.r_[((reference < low) | (reference > high)).any(axis=1), True].argmax())
+    error = (np.abs(case.response(surrogate, fmu) - reference) / width)[:rows, real].max(initial=0)
     return None if error < _ASTRAY else Stability("failed", "it ran off on a signal on which the original does not")
 
 

@@ -262,14 +262,12 @@ def test_an_input_that_a_switch_cuts_off_is_refused_until_the_switch_is_set():
     assert pysurr.fit(switched_lag(), values={"enable": True}, **options).scores.nrmse < 1e-3
 
 
-@pytest.mark.parametrize(("gain", "verdict"), [(1, None), (3, "failed")])
-def test_a_surrogate_that_leaves_its_ranges_fails_only_if_the_original_does_not_follow(
-    original, tmp_path, gain, verdict
-):
+@pytest.mark.parametrize(("gain", "verdict"), [(1, None), (3, "failed"), (0.7, None)])
+def test_a_surrogate_fails_if_it_runs_off_where_the_original_stays_in_range(original, tmp_path, gain, verdict):
     subject = Simulated(recipe_from(original), lambda: 100, silent)
     copy = storage.load(original)
-    # Both go far beyond this envelope.
-    scaled = replace(copy, arrays=copy.arrays | {"C": gain * copy.arrays["C"]}, envelope={"x": (-5, 5)})
+    # Both go far beyond this envelope, and differ by more than half its width there unless the gain is 1.
+    scaled = replace(copy, arrays=copy.arrays | {"C": gain * copy.arrays["C"]}, envelope={"x": (-4, 4)})
     found = stability.strayed(
         scaled, pysurr.export(scaled, tmp_path / "s.fmu", platforms=["host"]), "", subject.hardest
     )

@@ -64,6 +64,13 @@ def test_a_run_that_fails_or_crashes_keeps_its_rows_apart(mishap, tmp_path):
     assert result.summary["max(y)"].to_list() == [None, 2]
 
 
+def test_an_fmu_that_changes_the_working_folder_does_not_move_the_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    variables = {"a": ("Real", "parameter", 0.0), "y": ("Real", "output", 0.0)}
+    fmu = scripted(variables, step="os.chdir(os.environ['TMPDIR'])\nself.y = self.a")
+    assert sweep(fmu, grid={"a": [3]}, output="out", **TIMES).table(1)["y"][-1] == 3
+
+
 def test_runs_are_summed_up_alike_whether_short_long_or_stored(tmp_path):
     arrays = {"A": 0, "B": 1, "c": 0, "C": 1, "D": 0, "d": 0, "x0": 0}
     ports = {"inputs": [Port("u")], "outputs": [Port("y")]}
