@@ -16,7 +16,7 @@ from lxml.etree import _Element as Element
 from cosim.errors import InputError
 from cosim.files import PathLike
 from cosim.fmu.archive import Archive
-from cosim.fmu.description import BASE_UNITS, OUTPUT_ALIAS, Description, Experiment, Interface, Unit, Variable
+from cosim.fmu.description import BASE_UNITS, Description, Experiment, Interface, Unit, Variable, shown_name
 from cosim.reading import refuse_modelica, version_of
 
 Keyed = dict[int, Variable]
@@ -233,8 +233,8 @@ def _by_name(listed: list[Variable]) -> dict[str, Variable]:
 def _with_hidden_starts(variables: dict[str, Variable]) -> dict[str, Variable]:
     """Whatever the tool, since a surrogate keeps the hidden state's name for a start that stays settable."""
     for name, state in variables.items():
-        if OUTPUT_ALIAS in name and state.is_settable:
-            output = variables.get(name.replace(OUTPUT_ALIAS, ""))
+        if (shown := shown_name(name)) != name and state.is_settable:
+            output = variables.get(shown)
             if output and not output.is_settable:
                 output.start_in = name
     return variables

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
-OUTPUT_ALIAS = "_D_outputAlias_"
-"""OpenModelica puts this before the name of a state that is also an output."""
+
+
+def shown_name(name: str) -> str:
+    """Without what OpenModelica puts before the name of a state that is also an output."""
+    return name.replace("_D_outputAlias_", "")
 
 
 @dataclass(frozen=True)

@@ -148,9 +148,9 @@ def _run_elsewhere(system: System, fmus: dict[str, tuple[str, bytes]]) -> _Repor
         fmu = cached("received", f"{key}-{component.fmu.name}", partial(Path.write_bytes, data=content))
         system.components[name] = replace(component, fmu=fmu)
     with Scratch() as scratch:
-        report = _run_into(system, _stored(scratch, "result"))
-        files = [file for file in (_stored(scratch, "result"), _failed(_stored(scratch, "result"))) if file.exists()]
-        return report._replace(content=files[-1].read_bytes() if files else b"")
+        report = _run_into(system, stored := _stored(scratch, "result"))
+        path = _failed(stored) if report.failure else stored
+        return report._replace(content=path.read_bytes() if path.exists() else b"")
 
 
 @contextmanager

@@ -30,9 +30,8 @@ def named_setups(system: System) -> Names:
     single_instances = set()
     for name, component in system.components.items():
         description = describe(component.fmu)
-        interfaces = [each for each in (description.co_simulation, description.model_exchange) if each]
         repeated = description.token in single_instances
-        if any(interface.single_instance for interface in interfaces):
+        if description.instances_per_process == 1:
             single_instances.add(description.token)
         values.append({})
         setups[name] = Setup(name or component.fmu.stem, description, values[-1], component.isolated or repeated)

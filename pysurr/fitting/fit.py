@@ -194,8 +194,10 @@ class _Bench:
         """The next best takes the place of one that diverges in the long run, and a linear one never does."""
         subject, verdicts = self.subject, []
         # The rounds of one network tend to share a fault.
-        best_of_size = {(each.family, each.weights): each for each in reversed(ranked)}.values()
-        unlike = [each for each in ranked if each in best_of_size][:_STABILITY_TRIES]
+        best_of_size: dict[tuple[str, int], Candidate] = {}
+        for each in ranked:
+            best_of_size.setdefault((each.family, each.weights), each)
+        unlike = list(best_of_size.values())[:_STABILITY_TRIES]
         for candidate in dict.fromkeys([*unlike, *(each for each in ranked if each.family == "linear")]):
             surrogate, fmu = self.exported(candidate.surrogate)
             verdict = (

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cosim.errors import InputError, RunError
-from cosim.fmu.description import OUTPUT_ALIAS, Description
+from cosim.fmu.description import Description, shown_name
 from cosim.hil.devices import refuse_adapters
 from cosim.master.run import RunFailed, run
 from cosim.system.load import load_system
@@ -98,7 +98,7 @@ def with_surrogate(system: System, instance: str, surrogate: Surrogate, fmu: Pat
     """With the instance's FMU replaced, its outputs recorded, and the values that are built into it dropped."""
     system = system.copy()
     dropped = {qualified(instance, name) for name in _used(system, instance) - set(names(surrogate.ports))}
-    started = {name.replace(OUTPUT_ALIAS, "") for name in names(surrogate.parameters)}
+    started = {shown_name(name) for name in names(surrogate.parameters)}
     dropped |= {qualified(instance, name) for name in names(surrogate.outputs) if name not in started}
     system.values = {name: value for name, value in system.values.items() if name not in dropped}
     system.components[instance] = Component(fmu, step=system.components[instance].step)

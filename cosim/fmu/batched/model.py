@@ -12,7 +12,7 @@ import numpy as np
 from cosim.errors import RunError
 from cosim.files import PathLike
 from cosim.fmu.batched.host import Host, Points, Response
-from cosim.fmu.description import OUTPUT_ALIAS, Variable
+from cosim.fmu.description import Variable, shown_name
 from cosim.fmu.member import Setup
 from cosim.fmu.values import parse_value
 from cosim.hil.devices import refuse_adapters
@@ -53,7 +53,7 @@ class BatchedModel:
         self.setup = self._setup({})
         states = [description.variables[name] for name in description.states] if self.has_equations else []
         ports = [port for state in states for port in names.elements(0, state)]
-        self.states = [replace(port, name=port.name.replace(OUTPUT_ALIAS, "")) for port in ports]
+        self.states = [replace(port, name=shown_name(port.name)) for port in ports]
         self.has_events = bool(description.event_indicators)
         self._smooth, self._held, self._outputs = (_Columns(self.setup, ports) for ports in (smooth, held, outputs))
         self._process: Process | None = None
